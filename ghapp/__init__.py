@@ -1,0 +1,1 @@
+"""Planpost: plan, summarise and apply the Terraform or OpenTofu components of a pull request."""

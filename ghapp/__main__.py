@@ -1,0 +1,3 @@
+from ghapp.cli import main
+
+main(prog_name="planpost")

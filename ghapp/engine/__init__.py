@@ -1,0 +1,1 @@
+"""terraform and tofu as processes."""

@@ -1,0 +1,1 @@
+"""Tokens and the calls that Planpost makes to GitHub."""

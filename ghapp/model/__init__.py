@@ -1,0 +1,1 @@
+"""The shared types: settings, components, changes and reports."""

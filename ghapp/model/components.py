@@ -1,0 +1,48 @@
+"""Components: root modules with their workspace and variable files."""
+
+from msgspec import Struct
+
+from ghapp.model.notice import Notice
+from ghapp.model.settings import EngineName
+
+
+class Protection(Struct, frozen=True):
+    """A resource block with `prevent_destroy`."""
+
+    address: str  # without instance keys: module.main.aws_db_instance.main
+    file: str  # from the repository root
+    line: int  # of the setting itself
+    in_force: bool = True  # False when only an earlier commit has it, so the engine will not refuse
+
+
+class Backend(Struct, frozen=True):
+    type: str = "local"
+    local_path: str | None = (
+        None  # the local backend's state file for this workspace: absolute, or from the root module
+    )
+
+
+class Component(Struct, frozen=True, kw_only=True):
+    name: str
+    path: str  # from the repository root, which is "."
+    workspace: str = "default"
+    var_files: tuple[str, ...] = ()  # from `path`
+    backend_config: tuple[str, ...] = ()  # files from `path`, or KEY=VALUE
+    engine: EngineName | None = None  # None when the repository names none
+    versions: tuple[str, ...] = ()  # constraints on the engine's version, all of which must hold
+    backend: Backend = Backend()
+    state: str = ""  # opaque; equal for components that share a backend and workspace
+    inputs: tuple[str, ...] = ()  # every repository file that it reads
+    fingerprint: str = ""  # changes when an input or the configuration entry does
+    depends_on: tuple[str, ...] = ()  # names
+    protections: tuple[Protection, ...] = ()
+    problem: Notice | None = None  # why it must not be planned
+
+
+class Affected(Struct, frozen=True, kw_only=True):
+    """A component that a change concerns. A deleted one is described as the base has it."""
+
+    component: Component
+    reasons: tuple[str, ...]  # plain text
+    deleted: bool = False
+    before: Component | None = None  # the same component at the base, wherever it stood

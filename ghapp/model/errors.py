@@ -1,0 +1,9 @@
+"""The errors that a person is meant to read."""
+
+
+class PlanpostError(Exception):
+    """Something the user can put right. The message is plain text that names the cause and the remedy."""
+
+
+class Cancelled(Exception):
+    """The work was stopped because nobody wants its result any more."""

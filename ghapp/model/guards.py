@@ -1,0 +1,23 @@
+"""Everything that grants or guards one component, resolved from the trusted planpost.yml."""
+
+from msgspec import Struct
+
+from ghapp.model.settings import Hooks, Limits, Values, Wait
+
+
+class Guards(Struct, frozen=True, kw_only=True):
+    approvals: int = 1
+    on_merge: bool = True
+    by_comment: bool = True
+    teams: tuple[tuple[str, ...], ...] = ()  # whoever applies must be in one team of each group
+    stage: int = 0  # lower stages apply first
+    protect: tuple[str, ...] = ()
+    limits: Limits = Limits()
+    destroy: bool = True
+    heal: bool = False
+    values: Values = "committed"
+    volatile: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    hooks: Hooks = Hooks()
+    wait: tuple[Wait, ...] = ()
+    timeout: int = 12 * 3600  # seconds, for each engine run

@@ -1,0 +1,77 @@
+"""The one result that every door renders."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ghapp.model.changes import Changes, Diagnostic, Protected
+from ghapp.model.notice import Notice
+from ghapp.model.settings import EngineName
+
+# `planning` and `applying` occur only while a run is live.
+Status = Literal["changes", "unchanged", "waiting", "failed", "applied", "destroyed", "skipped", "planning", "applying"]
+
+
+class Toolchain(Struct, frozen=True):
+    engine: EngineName
+    version: str
+    providers: dict[str, str] = {}  # source address to version
+
+
+class Excess(Struct, frozen=True):
+    """A limit that the plan exceeds."""
+
+    action: Literal["create", "update", "delete"]
+    count: int
+    limit: int
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    """How far an apply has come, or came."""
+
+    total: int
+    done: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    in_flight: dict[str, int] = {}  # address to seconds so far
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """Addresses on which a plan differs from an earlier one."""
+
+    since: Literal["previous", "approved"]
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    altered: tuple[str, ...] = ()
+
+
+class ComponentReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    path: str
+    status: Status
+    reasons: tuple[str, ...] = ()  # why it is affected
+    new: bool = False
+    deleted: bool = False  # its root is gone, and this is what it leaves behind
+    destroy: bool = False  # a destroy plan
+    replace: tuple[str, ...] = ()  # addresses whose replacement was asked for
+    changes: Changes | None = None  # None when there is no plan
+    protected: tuple[Protected, ...] = ()
+    unprotected: tuple[str, ...] = ()  # blocks that lose `prevent_destroy` without being destroyed
+    excesses: tuple[Excess, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    notices: tuple[Notice, ...] = ()  # why it waits, was skipped or refused; warnings
+    downstream: tuple[str, ...] = ()  # components that read outputs which this plan changes
+    difference: Difference | None = None
+    progress: Progress | None = None  # set once an apply has begun
+    digest: str | None = None  # set only on a whole plan that could be applied
+    toolchain: Toolchain | None = None
+    age: int | None = None  # seconds, when an earlier result was kept
+    timings: dict[str, float] = {}  # seconds by phase
+    relay: Literal["used", "fell_back"] | None = None
+
+
+class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    components: tuple[ComponentReport, ...] = ()  # in the order in which they run
+    commit: str | None = None
+    alerts: tuple[Notice, ...] = ()  # about the whole run, shown at the top: a conflict, a bad planpost.yml
+    next_steps: tuple[Notice, ...] = ()
+    url: str | None = None  # where the whole of it can be read

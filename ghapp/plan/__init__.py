@@ -1,0 +1,1 @@
+"""Plan JSON to typed changes, redaction and digests. Pure."""

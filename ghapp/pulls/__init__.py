@@ -1,0 +1,1 @@
+"""What happens to a pull request, for the App and the Action alike."""

@@ -1,0 +1,1 @@
+"""One typed report to Markdown, HTML, text or JSON. Pure."""

@@ -1,0 +1,1 @@
+"""Git, planpost.yml, HCL facts, components, their inputs and their order."""

@@ -1,0 +1,1 @@
+"""Slash commands, approval, protection and a component's next step. Pure."""

@@ -1,0 +1,68 @@
+"""Resolves a component's guards from the trusted planpost.yml, by path and never by name."""
+
+from collections.abc import Iterable, Sequence
+
+from ghapp.model.components import Component
+from ghapp.model.globs import path_matches
+from ghapp.model.guards import Guards
+from ghapp.model.settings import Apply, Config, Entry, Hooks, Limits, seconds
+
+
+def guards_for(config: Config, component: Component, aliases: Iterable[Component] = ()) -> Guards:
+    """`aliases` are the trusted branch's components with the same state.
+
+    Where several entries speak for one state the strictest wins, so moving a root or giving its state
+    a second name loosens nothing.
+    """
+    names = [component, *aliases]
+    entries = [entry for name in names for entry in _entries(config, name)]
+    entries = [entry for index, entry in enumerate(entries) if entry not in entries[:index]]
+    own = _entries(config, component)
+    apply = config.apply or Apply()
+    overrides = [entry.apply for entry in entries]
+    teams = (apply.teams if override.teams is None else override.teams for override in overrides)
+    layers: list[Config | Entry] = [config, *entries]
+    return Guards(
+        approvals=max(apply.approvals if each.approvals is None else each.approvals for each in overrides),
+        on_merge=all(apply.on_merge if each.on_merge is None else each.on_merge for each in overrides),
+        by_comment=all(apply.by_comment if each.by_comment is None else each.by_comment for each in overrides),
+        teams=tuple(dict.fromkeys(group for group in teams if group)),
+        stage=max(_stage(apply.stages, name.path) for name in names),
+        protect=tuple(dict.fromkeys(pattern for layer in layers for pattern in layer.protect)),
+        limits=Limits(**{action: _limit(config, entries, action) for action in ("create", "update", "delete")}),
+        destroy=all(entry.destroy for entry in entries),
+        heal=all(entry.heal for entry in entries),
+        values=config.values,
+        volatile=(*config.volatile, *(path for path in own[0].volatile if all(path in e.volatile for e in entries))),
+        env=config.env | {name: value for entry in own for name, value in entry.env.items()},
+        hooks=Hooks(
+            before_plan=tuple(hook for layer in layers for hook in layer.hooks.before_plan),
+            after_plan=tuple(hook for layer in layers for hook in layer.hooks.after_plan),
+            after_apply=tuple(hook for layer in layers for hook in layer.hooks.after_apply),
+        ),
+        wait=tuple(wait for entry in entries for wait in entry.wait),
+        timeout=max(seconds(entry.timeout or config.timeout) for entry in own),
+    )
+
+
+def _entries(config: Config, component: Component) -> list[Entry]:
+    """The entries for this path and workspace. A workspace that none lists gets the defaults as well as them all."""
+    at_path = [entry for entry in config.components if path_matches(entry.path, component.path)]
+    in_workspace = [entry for entry in at_path if component.workspace in (entry.workspaces or ("default",))]
+    exact = [
+        entry
+        for entry in in_workspace
+        if (entry.var_files, entry.backend_config) == (component.var_files, component.backend_config)
+    ]
+    return exact or in_workspace or [*at_path, Entry(path=component.path)]
+
+
+def _stage(stages: Sequence[str], path: str) -> int:
+    """What matches no stage goes last."""
+    return next((index for index, pattern in enumerate(stages) if path_matches(pattern, path)), len(stages))
+
+
+def _limit(config: Config, entries: Sequence[Entry], action: str) -> int | None:
+    default: int | None = getattr(config.limits, action)
+    limits = (default if (own := getattr(entry.limits, action)) is None else own for entry in entries)
+    return min((limit for limit in limits if limit is not None), default=None)

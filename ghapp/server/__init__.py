@@ -1,0 +1,1 @@
+"""The App: webhook, jobs, store and pages."""

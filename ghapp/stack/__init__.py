@@ -1,0 +1,1 @@
+"""Plan, apply and destroy many components in order. Knows nothing of GitHub."""
