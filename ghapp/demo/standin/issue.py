@@ -1,0 +1,83 @@
+"""An issue, which is also the conversation of a pull request."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ghapp.demo.standin import events
+from ghapp.demo.standin.records import Comment, Refusal
+
+if TYPE_CHECKING:
+    from ghapp.demo.standin.repository import Repository
+
+BODY_LIMIT = 65_536
+
+
+def checked_body(body: object) -> str:
+    if not isinstance(body, str) or not body.strip():
+        raise Refusal(422, "Validation Failed: Body cannot be blank")
+    if len(body) > BODY_LIMIT:
+        raise Refusal(422, f"Validation Failed: Body is too long (maximum is {BODY_LIMIT} characters)")
+    return body
+
+
+class Issue:
+    permission = "issues"
+    segment = "issues"
+
+    def __init__(self, repository: Repository, author: str, title: str, body: str | None = None) -> None:
+        self.repository = repository
+        self.hub = repository.hub
+        self.id = self.hub.next_id()
+        self.number = len(repository.numbered) + 1
+        self.url = f"{repository.url}/{self.segment}/{self.number}"
+        self.author = author
+        self.title = title
+        self.body = body
+        self.state = "open"
+        self.state_reason: str | None = None
+        self.labels: list[str] = []
+        self.comments: list[Comment] = []
+        self.created_at = self.updated_at = self.hub.clock.stamp(author)
+        self.closed_at: int | None = None
+        repository.numbered[self.number] = self
+
+    @property
+    def bot_comments(self) -> list[Comment]:
+        return [comment for comment in self.comments if comment.user.endswith("[bot]")]
+
+    def touch(self, user: str) -> int:
+        self.updated_at = self.hub.clock.stamp(user)
+        return self.updated_at
+
+    def comment(self, user: str, text: str) -> Comment:
+        with self.hub.changing():
+            body, now = checked_body(text), self.touch(user)
+            comment = Comment(id=self.hub.next_id(), user=user, body=body, created_at=now, updated_at=now)
+            self.comments.append(comment)
+            events.issue_comment(self, comment, "created", user)
+            return comment
+
+    def edit_comment(self, comment: Comment, text: str, *, user: str | None = None) -> None:
+        """As its author, unless another user is given: any writer may edit any comment."""
+        with self.hub.changing():
+            if checked_body(text) == comment.body:
+                return
+            comment.earlier.append(comment.body)
+            comment.body, comment.updated_at = text, self.touch(user or comment.user)
+            events.issue_comment(self, comment, "edited", user or comment.user)
+
+    def delete_comment(self, comment: Comment, *, user: str = "admin") -> None:
+        with self.hub.changing():
+            self.touch(user)
+            self.comments.remove(comment)
+            events.issue_comment(self, comment, "deleted", user)
+
+    def close(self, user: str | None = None) -> None:
+        with self.hub.changing():
+            self.state, self.closed_at = "closed", self.touch(user or self.author)
+
+    def reopen(self, user: str | None = None) -> None:
+        with self.hub.changing():
+            self.touch(user or self.author)
+            self.state, self.closed_at = "open", None

@@ -1,0 +1,1 @@
+"""Records in the JSON shapes that GitHub gives them."""

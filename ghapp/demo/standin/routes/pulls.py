@@ -1,0 +1,113 @@
+"""Pull requests, over REST and GraphQL."""
+
+import json
+import re
+from typing import Any
+
+from flask import Blueprint, Response, request
+
+from ghapp.demo.standin import rules
+from ghapp.demo.standin.gitstore import Conflict
+from ghapp.demo.standin.payloads import conversation
+from ghapp.demo.standin.pull import Pull
+from ghapp.demo.standin.records import Json, NotFound, Refusal
+from ghapp.demo.standin.repository import Repository
+from ghapp.demo.standin.routes.calls import body, caller, find_repository, hub, paged, permit, route
+from ghapp.demo.standin.routes.issues import in_order, in_state
+
+routes = Blueprint("graphql", __name__)
+
+# The one query that is understood.
+QUERY = re.compile(
+    r"[^{]*\{\s*repository\s*\((.*?)\)\s*\{\s*pullRequest\s*\((.*?)\)\s*\{([\w\s,]+)\}\s*\}\s*\}\s*", re.S
+)
+
+
+def find_pull(repository: Repository, number: int) -> Pull:
+    pull = repository.numbered.get(number)
+    if not isinstance(pull, Pull):
+        raise NotFound
+    return pull
+
+
+@route("GET", "/repos/~/pulls")
+def list_pulls(repository: Repository) -> Response:
+    permit(repository, "read", "pull_requests")
+    pulls = [
+        pull
+        for pull in in_state(repository.pulls)
+        if request.args.get("base") in (None, pull.base)
+        and request.args.get("head") in (None, f"{pull.head_repository.owner}:{pull.branch}")
+    ]
+    # Unlike issues, pull requests sorted by anything but creation come oldest first.
+    direction = "desc" if request.args.get("sort", "created") == "created" else "asc"
+    return paged(in_order(pulls, direction), conversation.pull)
+
+
+@route("GET", "/repos/~/commits/<sha>/pulls")
+def list_commit_pulls(repository: Repository, sha: str) -> Response:
+    permit(repository, "read", "pull_requests")
+    pulls = [pull for pull in repository.pulls if sha in (pull.head, pull.merge_commit)]
+    return paged([pull for pull in pulls if pull.merged or pull.state == "open"], conversation.pull)
+
+
+@route("GET", "/repos/~/pulls/<int:number>")
+def get_pull(repository: Repository, number: int) -> Json:
+    permit(repository, "read", "pull_requests", "contents")
+    pull = find_pull(repository, number)
+    shown = conversation.full_pull(pull)
+    if pull.state == "open":
+        merge = pull.test_merge()
+        shown |= {"merge_commit_sha": merge, "mergeable": bool(merge), "mergeable_state": rules.mergeable_state(pull)}
+    return shown
+
+
+@route("GET", "/repos/~/pulls/<int:number>/reviews")
+def list_reviews(repository: Repository, number: int) -> Response:
+    permit(repository, "read", "pull_requests")
+    pull = find_pull(repository, number)
+    return paged(pull.reviews, lambda review: conversation.review(pull, review))
+
+
+@route("PUT", "/repos/~/pulls/<int:number>/merge")
+def merge_pull(repository: Repository, number: int) -> Json:
+    user = permit(repository, "write", "contents")
+    pull, sent = find_pull(repository, number), body()
+    if sent.get("sha", pull.head) != pull.head:
+        raise Refusal(409, "Head branch was modified. Review and try the merge again.")
+    if rules.mergeable_state(pull) not in ("clean", "unstable"):
+        raise Refusal(405, "Pull Request is not mergeable")
+    try:
+        sha = pull.merge(user, sent.get("merge_method", "merge"))
+    except Conflict as error:
+        raise Refusal(405, "This branch can't be rebased") from error
+    return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
+
+
+@routes.post("/api/graphql")
+def graphql() -> Json:
+    """Failures other than a bad token are answered with status 200."""
+    with hub().changing():
+        caller()
+        sent = body("query")
+        query = QUERY.fullmatch(sent["query"])
+        if not query:
+            return {"errors": [{"message": "The stand-in answers only repository { pullRequest { … } }"}]}
+        try:
+            arguments = _arguments(f"{query[1]} {query[2]}", sent.get("variables") or {})
+            repository = find_repository(arguments["owner"], arguments["name"])
+            permit(repository, "read", "pull_requests")
+            pull = find_pull(repository, arguments["number"])
+            known = {"reviewDecision": rules.review_decision(pull), "headRefOid": pull.head}
+            fields = {name: known[name] for name in re.findall(r"\w+", query[3])}
+        except KeyError as error:
+            return {"errors": [{"message": f"Missing argument or unknown field {error}"}]}
+        except Refusal as refusal:
+            kind = "NOT_FOUND" if refusal.status == 404 else "FORBIDDEN"
+            return {"data": {"repository": None}, "errors": [{"type": kind, "message": refusal.message}]}
+        return {"data": {"repository": {"pullRequest": fields}}}
+
+
+def _arguments(text: str, variables: Json) -> dict[str, Any]:
+    pairs = re.findall(r'(\w+)\s*:\s*(\$\w+|"[^"]*"|\d+)', text)
+    return {name: variables[value[1:]] if value.startswith("$") else json.loads(value) for name, value in pairs}
