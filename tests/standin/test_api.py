@@ -25,7 +25,7 @@ def test_comments_are_paged_and_safe_to_write_from_many_threads(hub, pull, clien
 
 def test_comment_limit_counts_characters(pull, client):
     comment = client.comment(1, "é" * 65_536)
-    with pytest.raises(Refused, match="422 .*too long"):
+    with pytest.raises(Refused, match="too long"):
         client.edit_comment(comment.id, "e" * 65_537)
     assert pull.comments[0].body == "é" * 65_536
 

@@ -43,6 +43,12 @@ def test_wrong_responses_are_caught(exchange):
     assert "never answers" in openapi.exchange_problems(replace(exchange, status=200))[0]
 
 
+def test_wrong_graphql_is_caught(exchange):
+    query = '{ repository(owner: "acme", name: "infra") { pullRequest(number: "1") { reviewDecision } } }'
+    wrong = replace(exchange, path="/api/graphql", body=json.dumps({"query": query}).encode())
+    assert "Int cannot represent" in openapi.exchange_problems(wrong)[0]
+
+
 def test_wrong_webhooks_are_caught(hub, pull):
     payload = hub.deliveries.last("pull_request").payload
     assert openapi.webhook_problems("pull_request", payload) == []

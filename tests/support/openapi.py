@@ -1,4 +1,4 @@
-"""Checks the stand-in's traffic against GitHub's official OpenAPI descriptions, fetched from npm on first use."""
+"""Checks the stand-in's traffic against GitHub's official descriptions, fetched from npm on first use."""
 
 import fcntl
 import os
@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import tempfile
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,7 @@ from tests.support import tools
 
 REST = "@octokit/openapi@24.0.0"
 WEBHOOKS = "@octokit/openapi-webhooks@12.1.0"
+GRAPHQL = "@octokit/graphql-schema@16.0.0"
 # Planpost must work on both.
 PRODUCTS = ("api.github.com", "ghes-3.19")
 PREFIX = "/api/v3"
@@ -35,6 +37,8 @@ def problems(hub):
 
 
 def exchange_problems(exchange):
+    if exchange.path == "/api/graphql":
+        return [f"{exchange}: {problem}" for problem in _graphql(msgspec.json.decode(exchange.body)["query"])]
     if not exchange.path.startswith(f"{PREFIX}/"):
         return []
     return [f"{exchange} on {product}: {problem}" for product in PRODUCTS for problem in _rest(product, exchange)]
@@ -47,6 +51,22 @@ def webhook_problems(event, payload):
         return [f"webhook {name}: there is no such event"]
     schema = description["webhooks"][name]["post"]["requestBody"]["content"]["application/json"]["schema"]
     return [f"webhook {name}: {problem}" for problem in _check(description, schema, payload, _shape(payload))]
+
+
+@cache
+def _graphql(query):
+    """The schema takes seconds to load, so a query that has passed is remembered beside it."""
+    directory = _package(GRAPHQL)
+    passed = directory / f"passed-{sha256(query.encode()).hexdigest()}"
+    if passed.exists():
+        return []
+    import graphql
+
+    schema = graphql.build_schema((directory / "schema.graphql").read_text(), assume_valid=True, no_location=True)
+    errors = [error.message for error in graphql.validate(schema, graphql.parse(query))]
+    if not errors:
+        passed.touch()
+    return errors
 
 
 def _rest(product, exchange):
@@ -166,6 +186,10 @@ def _parameter_pattern(match):
 
 @cache
 def _description(package, product):
+    return msgspec.json.decode((_package(package) / f"{product}.json").read_bytes())
+
+
+def _package(package):
     directory = tools.HOME / package.removeprefix("@").replace("/", "-").replace("@", "-")
     directory.mkdir(parents=True, exist_ok=True)
     with (directory / "lock").open("w") as lock:
@@ -173,7 +197,7 @@ def _description(package, product):
         if not (directory / ".complete").exists():
             _fetch(package, directory)
             (directory / ".complete").touch()
-    return msgspec.json.decode((directory / f"{product}.json").read_bytes())
+    return directory
 
 
 def _fetch(package, directory):
@@ -183,6 +207,9 @@ def _fetch(package, directory):
         command = [programs / "npm", "pack", "--silent", "--ignore-scripts", "--no-update-notifier", package]
         subprocess.run(command, cwd=scratch, env=environment, check=True, stdout=subprocess.DEVNULL)
         with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
+            if package == GRAPHQL:
+                (directory / "schema.graphql").write_bytes(archive.extractfile("package/schema.graphql").read())
+                return
             for product in PRODUCTS:
                 whole = msgspec.json.decode(archive.extractfile(f"package/generated/{product}.json").read())
                 (directory / f"{product}.json").write_bytes(msgspec.json.encode(_as_json_schema(whole)))

@@ -1,0 +1,146 @@
+"""What `planpost doctor` checks on this machine."""
+
+import os
+import re
+import shlex
+import sqlite3
+import subprocess
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import URL, NullPool, create_engine, make_url
+from sqlalchemy.exc import DBAPIError
+
+from ghapp.engine.cache import cache_directory
+from ghapp.engine.install import PROGRAMS, TITLES, _cached, _managed, _on_path, _probed
+from ghapp.engine.sandbox import Sandbox, available
+from ghapp.model.errors import PlanpostError
+from ghapp.server.findings import Finding, fine, problem, warning
+from ghapp.server.grants import combined
+from ghapp.server.settings import Settings
+
+OLDEST_GIT = (2, 38)
+CONNECT_SECONDS = 5
+
+
+def files(settings: Settings) -> Iterator[Finding]:
+    for path in settings.private_files:
+        if path.exists() and path.stat().st_mode & 0o077:
+            yield warning(f"Other users of this machine can open {path}.", f"chmod 600 {shlex.quote(str(path))}")
+    for name, directory in (("DATA_DIR", settings.data_dir), ("CACHE_DIR", cache_directory())):
+        if not _can_hold_files(directory):
+            yield problem(f"{directory} cannot be written.", f"Set PLANPOST_{name} to a directory that can.")
+    if not (settings.public_url and settings.client_id and settings.client_secret):
+        yield warning(
+            "Nobody can sign in to the run pages.",
+            "Set PLANPOST_PUBLIC_URL, PLANPOST_CLIENT_ID and PLANPOST_CLIENT_SECRET.",
+        )
+    yield fine(f"Serves {', '.join(settings.repositories)}.")
+
+
+def database(settings: Settings) -> Iterator[Finding]:
+    """Creates and changes nothing."""
+    path = _sqlite_file(settings)
+    yield _sqlite(path) if path else _postgresql(make_url(settings.database_url))
+
+
+def _sqlite(path: Path) -> Finding:
+    if not _can_hold_files(path.parent) or (path.exists() and not os.access(path, os.W_OK)):
+        return problem(f"{path} cannot be written.", "Give this user access to it, or change PLANPOST_DATABASE_URL.")
+    if not path.exists():
+        return fine(f"SQLite, to be created at {path}.")
+    try:
+        with closing(sqlite3.connect(path)) as connection:
+            connection.execute("SELECT count(*) FROM sqlite_master")
+    except sqlite3.Error as error:
+        return problem(f"{path} cannot be read: {error}.", "Restore it from a backup, or change PLANPOST_DATABASE_URL.")
+    return fine(f"SQLite at {path}.")
+
+
+def _postgresql(url: URL) -> Finding:
+    engine = create_engine(url, poolclass=NullPool, connect_args={"connect_timeout": CONNECT_SECONDS})
+    question = "SELECT current_user, current_database(), has_database_privilege(current_database(), 'CREATE')"
+    try:
+        with engine.connect() as connection:
+            user, name, may_create = connection.exec_driver_sql(question).one()
+            # A server that trusts the connection ignores the password in the URL.
+            asked = connection.connection.pgconn.used_password
+    except DBAPIError as error:
+        reason = str(error.orig).splitlines()[0]
+        return problem(f"PostgreSQL cannot be used: {reason}", "Start the server, or correct PLANPOST_DATABASE_URL.")
+    if not asked:
+        return problem(
+            f"PostgreSQL let {user} in without asking for a password, so it would let a pull request's code in too.",
+            "Use scram-sha-256 in pg_hba.conf in place of trust, peer and ident, and reload the server.",
+        )
+    if not may_create:
+        return problem(f"{user} cannot create Planpost's tables.", f'ALTER DATABASE "{name}" OWNER TO "{user}";')
+    return fine(f"PostgreSQL database {name}, behind a password.")
+
+
+def git() -> Iterator[Finding]:
+    wanted = "Put Git {}.{} or newer on PATH.".format(*OLDEST_GIT)
+    try:
+        banner = subprocess.run(["git", "version"], capture_output=True, text=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        yield problem("Git cannot be run.", wanted)
+        return
+    numbers = re.findall(r"\d+", banner)[:3]
+    version = ".".join(numbers)
+    yield (
+        fine(f"Git {version}.")
+        if tuple(map(int, numbers)) >= OLDEST_GIT
+        else problem(f"Git {version} is too old.", wanted)
+    )
+
+
+def engines() -> Iterator[Finding]:
+    try:
+        installed = [
+            engine
+            for name in PROGRAMS
+            for engine in (*_probed(name, _on_path(name)), *_probed(name, _managed(name)), *_cached(name))
+        ]
+    except PlanpostError as error:
+        yield problem("The engines cannot be listed.", str(error))
+        return
+    found = dict.fromkeys(f"{TITLES[engine.name]} {engine.version}" for engine in installed)
+    if found:
+        yield fine(f"{', '.join(found)}.")
+    else:
+        yield warning(
+            "Neither tofu nor terraform is installed, so the first plan will download one from conda-forge.",
+            "If this machine cannot reach conda-forge, put one on PATH.",
+        )
+
+
+def sandbox(settings: Settings) -> Iterator[Finding]:
+    if not settings.sandbox:
+        yield warning("It is off, so a pull request's code can read the App's key.", "Unset PLANPOST_SANDBOX.")
+        return
+    if not available():
+        yield problem(
+            "This system has no usable Landlock.",
+            "Run on Linux 6.2 or newer with Landlock enabled; a container must allow its system calls.",
+        )
+        return
+    granted = combined(allowance for grant in settings.grants for allowance in (grant.plan, grant.apply))
+    widest = Sandbox(tuple(map(Path, granted.read)), tuple(map(Path, granted.write)))
+    kept = (*filter(Path.exists, settings.private_files), settings.data_dir, _sqlite_file(settings))
+    for path in filter(widest.exposes, filter(None, kept)):
+        yield problem(
+            f"A pull request's code could read {path}.",
+            "Move it out of the system's directories, those on PATH, and those that a grant opens.",
+        )
+    yield fine("Landlock keeps plans away from the key and the database.")
+
+
+def _sqlite_file(settings: Settings) -> Path | None:
+    url = make_url(settings.database_url)
+    return Path(url.database or "").resolve() if url.drivername == "sqlite" else None
+
+
+def _can_hold_files(directory: Path) -> bool:
+    nearest = next(each for each in (directory, *directory.parents) if os.access(each, os.F_OK))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
