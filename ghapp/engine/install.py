@@ -1,0 +1,182 @@
+"""Finds an engine that satisfies a component, installing one from conda-forge if none does."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from ghapp.engine.cache import Entry, cache_directory, key, remove
+from ghapp.engine.versions import release, satisfies, terms
+from ghapp.model.errors import PlanpostError
+from ghapp.model.settings import EngineName
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
+
+PROGRAMS: dict[EngineName, str] = {"opentofu": "tofu", "terraform": "terraform"}
+TITLES: dict[EngineName, str] = {"opentofu": "OpenTofu", "terraform": "Terraform"}
+
+# tenv's proxies are native programs, known by the manager that stands beside them. Other shims are scripts.
+_MANAGERS = ("tenv",)
+_EXECUTABLE_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_MULTIPLEXERS = ("mise", "aqua-proxy", "proto-shim", "snap")
+# Where version managers keep the real programs: the variable that moves the place, its default, and a glob.
+_MANAGED = (
+    ("TENV_ROOT", ".tenv", "*/*/{program}"),
+    ("TFENV_CONFIG_DIR", ".tfenv", "versions/*/{program}"),
+    ("TOFUENV_CONFIG_DIR", ".tofuenv", "versions/*/{program}"),
+    ("ASDF_DATA_DIR", ".asdf", "installs/{name}/*/bin/{program}"),
+    ("MISE_DATA_DIR", ".local/share/mise", "installs/{name}/*/{program}"),
+    ("MISE_DATA_DIR", ".local/share/mise", "installs/{name}/*/bin/{program}"),
+)
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: EngineName
+    version: str
+    path: Path
+
+    def since(self, *, opentofu: str, terraform: str) -> bool:
+        return release(self.version) >= release(opentofu if self.name == "opentofu" else terraform)
+
+
+def find_engine(name: EngineName | None, versions: Sequence[str], announce: Callable[[str], None]) -> Engine:
+    """The first on PATH that satisfies every constraint, else the newest installed one, else a new install.
+
+    With no name, it is whichever engine PATH has, and OpenTofu if it has both or neither.
+    """
+    for constraint in versions:
+        terms(constraint)
+    name = name or next((known for known in PROGRAMS if _offered(known)), "opentofu")
+    for engine in _probed(name, _on_path(name)):
+        if _suits(engine.version, versions):
+            return engine
+    installed = [*_probed(name, _managed(name)), *_cached(name)]
+    for engine in sorted(installed, key=lambda engine: release(engine.version), reverse=True):
+        if _suits(engine.version, versions) and _keep(engine):
+            return engine
+    return _install(name, versions, announce)
+
+
+def _suits(version: str, constraints: Sequence[str]) -> bool:
+    # The engines compare `required_version` with their release number, whatever follows it.
+    return satisfies(version, constraints) or satisfies(version.partition("-")[0], constraints)
+
+
+def _offered(name: EngineName) -> bool:
+    return any(os.access(Path(folder, PROGRAMS[name]), os.X_OK) for folder in os.get_exec_path())
+
+
+def _on_path(name: EngineName) -> Iterator[Path]:
+    for folder in filter(Path.is_absolute, map(Path, os.get_exec_path())):
+        # The setup-terraform and setup-opentofu actions move the real program to NAME-bin.
+        yield from (folder / PROGRAMS[name], folder / f"{PROGRAMS[name]}-bin")
+
+
+def _managed(name: EngineName) -> Iterator[Path]:
+    for variable, default, pattern in _MANAGED:
+        root = Path(os.environ.get(variable) or Path("~", default).expanduser())
+        yield from root.glob(pattern.format(name=name, program=PROGRAMS[name]))
+
+
+def _cached(name: EngineName) -> Iterator[Engine]:
+    for prefix in (cache_directory() / "engines").glob(f"{name}-*"):
+        yield Engine(name, prefix.name.removeprefix(f"{name}-"), prefix / "bin" / PROGRAMS[name])
+
+
+def _probed(name: EngineName, paths: Iterator[Path]) -> Iterator[Engine]:
+    for path in paths:
+        try:
+            real = path.resolve()
+            banner = _banner(real) if _is_real(real) else ""
+        except (OSError, subprocess.SubprocessError):
+            continue
+        if match := re.search(rf"^{TITLES[name]} v([0-9]+\.[0-9]+\.[0-9]+(?:-[0-9A-Za-z.]+)?)", banner, re.MULTILINE):
+            yield Engine(name, match[1], real)
+
+
+def _is_real(path: Path) -> bool:
+    """A shim picks its version by directory, swallows signals and needs the user's home, so it will not do."""
+    if path.name in _MULTIPLEXERS or not os.access(path, os.X_OK):
+        return False
+    if path.stat().st_size < 30_000_000 and any(path.with_name(manager).exists() for manager in _MANAGERS):
+        return False
+    with path.open("rb") as program:
+        return program.read(4) in _EXECUTABLE_MAGIC
+
+
+def _banner(path: Path) -> str:
+    def ask() -> bytes:
+        quiet = {"CHECKPOINT_DISABLE": "1", "TF_CLI_CONFIG_FILE": os.devnull, "HOME": os.devnull}
+        return subprocess.run([path, "version"], env=quiet, cwd="/", capture_output=True, timeout=60, check=True).stdout
+
+    status = path.stat()
+    return Entry("probes", key(str(path), status.st_ino, status.st_size, status.st_mtime_ns)).remember(ask).decode()
+
+
+@cache
+def _hold(prefix: Path) -> IO[bytes]:
+    """An `Engine` may be used at any later time, so its entry is held for as long as this process lives."""
+    return Entry("engines", prefix.name).hold()
+
+
+def _keep(engine: Engine) -> bool:
+    if engine.path.is_relative_to(cache_directory() / "engines"):
+        _hold(engine.path.parent.parent)
+    return engine.path.exists()
+
+
+def _install(name: EngineName, constraints: Sequence[str], announce: Callable[[str], None]) -> Engine:
+    wanted = f"{TITLES[name]} {', '.join(constraints)}".strip()
+    turn = Entry("engines", f"download-{name}")
+    with turn.turn():
+        # Whoever had the turn before may have installed one that suits.
+        for engine in _cached(name):
+            if _suits(engine.version, constraints) and _keep(engine):
+                return engine
+        announce(f"{wanted} is not installed. Installing it from conda-forge into {turn.path.parent}.")
+        try:
+            record = _newest(name, constraints, wanted)
+            entry = Entry("engines", f"{name}-{record.version}")
+            _hold(entry.path)
+            entry.ensure(lambda prefix: _unpack(record, prefix, turn.staging))
+        except PlanpostError:
+            raise
+        except Exception as error:  # rattler's errors share no base class
+            raise PlanpostError(
+                f"{wanted} could not be installed from conda-forge: {error}. Put it on PATH."
+            ) from error
+    return Engine(name, str(record.version), entry.path / "bin" / PROGRAMS[name])
+
+
+def _newest(name: EngineName, constraints: Sequence[str], wanted: str) -> "RepoDataRecord":
+    import asyncio
+
+    from rattler import Gateway, Platform
+
+    query = Gateway().query(["conda-forge"], [Platform.current()], [name], recursive=False)
+    records = [
+        record
+        for source in asyncio.run(query)
+        for record in source
+        if re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", str(record.version))
+    ]
+    records.sort(key=lambda record: (release(str(record.version)), record.build_number))
+    if suitable := [record for record in records if satisfies(str(record.version), constraints)]:
+        return suitable[-1]
+    offer = f"some versions from {records[0].version} to {records[-1].version}" if records else "none for this platform"
+    raise PlanpostError(f"{wanted} is not installed, and conda-forge has only {offer}. Put a suitable one on PATH.")
+
+
+def _unpack(record: "RepoDataRecord", prefix: Path, downloads: Path) -> None:
+    import asyncio
+
+    from rattler import install
+
+    asyncio.run(install([record], prefix, cache_dir=downloads, show_progress=False))
+    remove(downloads)

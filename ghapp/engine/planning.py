@@ -1,0 +1,127 @@
+"""One plan and its JSON, through the relay where that pays and by the plain engine otherwise."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ghapp.engine import events, schema, state
+from ghapp.engine.events import EngineError, RawDiagnostic
+from ghapp.engine.files import read_regular
+from ghapp.engine.runner import Runner
+from ghapp.engine.store import Package
+from ghapp.engine.workdir import Workdir
+from ghapp.model.errors import Cancelled, PlanpostError
+
+_log = logging.getLogger(__name__)
+
+_THRESHOLD_MB = "60"  # a smaller program starts, and is checksummed, faster than the relay can make up for
+_PLUGIN_TROUBLE = ("Plugin did not respond", "Plugin error", "Unsupported plugin method", "Failed to load plugin")
+
+
+@dataclass(kw_only=True)
+class PlanRun:
+    ok: bool = False
+    json: bytes | None = None  # `show -json`; a failed plan may still have a partial one
+    diagnostics: list[RawDiagnostic] = field(default_factory=list)
+    new_workspace: bool = False
+    relay: Literal["used", "fell_back"] | None = None
+    timings: dict[str, float] = field(default_factory=dict)  # seconds by phase
+    timed_out: bool = False
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.timings[phase] = self.timings.get(phase, 0) + time.monotonic() - started
+
+
+def plan_plainly(run: PlanRun, workdir: Workdir, arguments: Sequence[str]) -> None:
+    _plan(run, workdir, *workdir.place(), arguments)
+
+
+def plan_through_relay(run: PlanRun, workdir: Workdir, arguments: Sequence[str], clean: Runner) -> None:
+    """`clean` is closed to the checkout. Whatever goes wrong with the relay, the plain engine has the last word."""
+    if large := _large(workdir):
+        try:
+            fault = _relayed(run, workdir, arguments, large, clean)
+        except (Cancelled, EngineError):
+            raise
+        except Exception as failure:
+            fault = repr(failure)
+        run.relay = "fell_back" if fault else "used"
+        if not fault:
+            return
+        _log.info("The schema relay failed, so the plain engine plans again: %s", fault)
+    plan_plainly(run, workdir, arguments)
+
+
+def _large(workdir: Workdir) -> list[Package]:
+    setting = os.environ.get("PLANPOST_RELAY_THRESHOLD_MB") or _THRESHOLD_MB
+    if not setting.isdecimal():
+        raise PlanpostError(f'PLANPOST_RELAY_THRESHOLD_MB must be a whole number, not "{setting}".')
+    return [package for package in workdir.packages.values() if package.executable.stat().st_size >= int(setting) << 20]
+
+
+def _relayed(
+    run: PlanRun, workdir: Workdir, arguments: Sequence[str], packages: Sequence[Package], clean: Runner
+) -> str | None:
+    """Plans, and returns what went wrong if that was the relay's doing."""
+    from ghapp.engine.relay import Relay
+    from ghapp.engine.schemas import schema_of
+
+    with run.timing("schema"):
+        schemas = {package: schema_of(package, clean) for package in packages}
+    runner, directory = workdir.place(attached=[package.address for package in packages])
+    types = workdir.configuration.words()
+    with Relay(runner, directory, schemas, types) as relay:
+        with run.timing("state"):  # while the providers start
+            types |= schema.words(_state(workdir))
+        _plan(run, workdir, runner.plus(relay.environment), directory, arguments)
+    if run.ok or run.timed_out:
+        return None
+    failures = events.errors(run.diagnostics)
+    if missing := schema.words(msgspec.json.encode(failures)).intersection(relay.withheld()):
+        return f"the engine asked for {min(missing)}"
+    trouble = [failure["summary"] for failure in failures if _is_trouble(failure)]
+    return next(iter(relay.faults + trouble), None)
+
+
+def _is_trouble(failure: RawDiagnostic) -> bool:
+    summary: str = failure["summary"]
+    return summary.startswith(_PLUGIN_TROUBLE) or summary.endswith(events.NO_REASON_GIVEN)
+
+
+def _state(workdir: Workdir) -> bytes:
+    """Deleted resources live on in the state, and the engine needs their types too."""
+    if workdir.backend_type is None:
+        local = read_regular(state.local_file(workdir.root, workdir.workspace), follow=True) or b""
+        if not local or state.has_resources(local):  # else it may be encrypted
+            return local
+    return workdir.pull_state() or b""
+
+
+def _plan(run: PlanRun, workdir: Workdir, runner: Runner, directory: Path, arguments: Sequence[str]) -> None:
+    file = workdir.plan_file
+    file.unlink(missing_ok=True)  # a plan that fails early leaves an older file in place
+    options = ("-json", "-input=false", "-lock=false", f"-out={file}", *workdir.var_files, *arguments)
+    with run.timing("plan"):
+        planned = runner.run(directory, "plan", *options, stream=True)
+    run.ok, run.json, run.diagnostics = planned.ok, None, planned.diagnostics
+    run.timed_out = planned.finished.stopped == "timeout"
+    if run.timed_out or not (planned.ok or file.exists()):
+        return
+    with run.timing("show"):
+        shown = runner.run(directory, "show", "-json", "-no-color", *workdir.static_var_files, str(file))
+    if shown.ok:
+        run.json = workdir.unviewed(shown.document())
+    elif planned.ok:
+        run.ok, run.diagnostics = False, planned.diagnostics + shown.diagnostics

@@ -1,0 +1,91 @@
+"""A second way into a checkout, made of links, where the engine's own files can differ from the user's.
+
+The engine keeps its lock file, and looks for override files and state to migrate, only in the root module's
+directory. In a view that directory is private, and every relative path still leads where it did.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_Tree = dict[str, "_Tree"]
+
+
+class View:
+    def __init__(self, prefix: Path, top: Path) -> None:
+        """Shows what is under `top`, each path at `prefix` followed by that whole path."""
+        self.prefix, self._top = prefix, top
+        self.of(top).mkdir(parents=True)
+
+    def of(self, path: Path) -> Path:
+        return self.prefix / path.relative_to("/")
+
+    def open(self, paths: Iterable[Path], without: Collection[Path] = ()) -> None:
+        """Makes these directories real and these files copies, with links to all that stands beside them."""
+        tree: _Tree = {}
+        for path in paths:
+            if path.is_relative_to(self._top):
+                branch = tree
+                for name in path.relative_to(self._top).parts:
+                    branch = branch.setdefault(name, {})
+        with _directory(str(self._top)) as source, _directory(str(self.of(self._top))) as target:
+            _mirror(self._top, source, target, tree, without)
+
+
+# Everything goes through descriptors and follows no link: sandboxed code may be rearranging either side, and this
+# process can read what that code must not.
+@contextmanager
+def _directory(name: str, parent: int | None = None) -> Iterator[int]:
+    descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _mirror(path: Path, source: int, target: int, tree: _Tree, without: Collection[Path]) -> None:
+    with os.scandir(target) as entries:
+        linked = {entry.name: entry.is_symlink() for entry in entries}
+    with os.scandir(source) as entries:
+        listed = [entry for entry in entries if not without or path / entry.name not in without]
+    for entry in listed:
+        name = entry.name
+        if name not in tree or entry.is_symlink():
+            if name not in linked:
+                with suppress(FileNotFoundError):
+                    leads = os.readlink(name, dir_fd=source) if entry.is_symlink() else f"{path / name}"
+                    os.symlink(leads, name, dir_fd=target)
+            continue
+        if linked.get(name):
+            os.unlink(name, dir_fd=target)
+        if entry.is_dir():
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=target)
+            with _directory(name, source) as inner_source, _directory(name, target) as inner_target:
+                _mirror(path / name, inner_source, inner_target, tree[name], without)
+        elif linked.get(name, True):
+            _copy(name, source, target)
+
+
+def _copy(name: str, source: int, target: int) -> None:
+    with os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=source), "rb") as original:
+        status = os.fstat(original.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            return
+        with os.fdopen(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=target), "wb") as copy:
+            shutil.copyfileobj(original, copy)
+            copy.flush()
+            os.fchmod(copy.fileno(), status.st_mode & 0o777)  # archives record modes and times
+            os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def highest_listable(path: Path) -> Path:
+    """The top for a view through which paths may climb out of the checkout."""
+    for parent in path.parents:
+        if not os.access(parent, os.R_OK):
+            break
+        path = parent
+    return path

@@ -1,0 +1,278 @@
+"""An initialised root module: its modules, providers, backend and workspace.
+
+`init` always runs in a view, so that it cannot touch the user's lock file, `.terraform` or local state.
+"""
+
+import os
+import secrets
+import shutil
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+
+from ghapp.engine import lockfile, manifest, reattach, state
+from ghapp.engine.cache import remove
+from ghapp.engine.cliconfig import CliConfig
+from ghapp.engine.configuration import Configuration
+from ghapp.engine.events import EngineError, RawDiagnostic, error
+from ghapp.engine.files import read_regular, replace_file
+from ghapp.engine.lockfile import Locked
+from ghapp.engine.runner import Result, Runner
+from ghapp.engine.state import BackendSettings
+from ghapp.engine.store import Package, Store
+from ghapp.engine.view import View, highest_listable
+from ghapp.model.components import Component
+
+_LOCAL_STATE = (*state.LOCAL_NAMES, "terraform.tfstate.backup")
+# Backends that map workspaces themselves, and may have no default one to start from.
+_HOSTED = ("cloud", "remote")
+
+
+class Workdir:
+    def __init__(
+        self, runner: Runner, component: Component, checkout: Path, private: Path, backend: BackendSettings | None
+    ) -> None:
+        """`private` is an empty directory of its own. `backend` stands in for the configured one."""
+        self._component, self._checkout, self._private = component, checkout, private
+        self.root = (checkout / component.path).resolve()
+        self.workspace, self.plan_file = component.workspace, private / "plan"
+        self._view = View(private / "view", checkout if runner.sandbox else highest_listable(checkout))
+        self._viewed = self._view.of(self.root)
+        self._data = self._viewed / ".terraform"
+        (private / "plugins").mkdir()
+        # A plugin cache of its own, since the user's is neither safe under concurrency nor open to the sandbox.
+        self._runner = runner.plus({"TF_PLUGIN_CACHE_DIR": str(private / "plugins")}, write=[private])
+        self._backend = state.local_backend(self.root, backend["local"]) if backend and "local" in backend else backend
+        self._overridden = False
+        self.occupied = False
+        self.packages: dict[str, Package] = {}
+        self.locks: dict[str, Locked] = {}
+        self.workspace_exists = True
+        self.configuration = Configuration.of_local_modules(self.root, checkout, runner.engine.name)
+        self._hidden = {self.root / name for name in (".terraform", *([".git"] if runner.sandbox else []))}
+
+    @property
+    def backend_type(self) -> str | None:
+        return next(iter(self._backend)) if self._backend else self.configuration.backend
+
+    def fetch_modules(self, config: CliConfig, credentials: Mapping[str, str], unprotect: bool) -> None:
+        """`credentials` reach this one command, which runs none of the repository's code."""
+        # A backend's first `init` would move local state into it, and empty the user's file.
+        unseen = {self.root / name for name in _LOCAL_STATE} if self.backend_type else set()
+        local = self.configuration.modules.values()
+        self._view.open([*local, *map(Path.resolve, local)], self._hidden | unseen)
+        if self._backend:
+            self._override(self._viewed, {"terraform": {"backend": self._backend}})
+        if self.configuration.incomplete:
+            self._download(config, credentials)
+            found = {
+                key: (self._viewed / folder).resolve() for key, folder in manifest.directories(self._viewed).items()
+            }
+            self.configuration = Configuration(found, self._runner.engine.name)
+        if unprotect:
+            self._unprotect()
+
+    def _download(self, config: CliConfig, credentials: Mapping[str, str]) -> None:
+        runner = self._runner.plus(credentials)
+        home = self._private / "home"
+        if runner.sandbox:
+            # Git must find no settings that the repository's code could have written: they can run commands.
+            config.furnish(home)
+            (home / ".gitconfig").write_text("[safe]\n\tbareRepository = explicit\n")
+            runner = runner.plus({"HOME": str(home), "GIT_CEILING_DIRECTORIES": str(self._viewed.parent)})
+        try:
+            runner.run(self._viewed, "get", "-no-color", *self._early_var_files).checked()
+        finally:
+            remove(home)
+            if credentials:  # a clone's own files can hold the address that it was fetched from
+                for clone in list((self._data / "modules").glob("*/.git")):
+                    remove(clone)
+
+    def _unprotect(self) -> None:
+        for directory, addresses in self.configuration.protected().items():
+            resources: dict[str, dict[str, object]] = {}
+            for kind, _, name in (address.partition(".") for address in addresses):
+                resources.setdefault(kind, {})[name] = {"lifecycle": {"prevent_destroy": False}}
+            viewed = (directory if directory.is_relative_to(self._private) else self._view.of(directory)).resolve()
+            if viewed.is_relative_to(self._private):
+                self._override(viewed, {"resource": resources})
+
+    def _override(self, directory: Path, content: object) -> None:
+        # Override files apply in the order of their names, and this one must come last.
+        replace_file(directory / f"zzzz{secrets.token_hex(4)}_override.tf.json", msgspec.json.encode(content))
+        self._overridden = True
+
+    def find_providers(self, store: Store | None, pinned: Mapping[str, str]) -> None:
+        """Takes from the store those that it can vouch for. `init` installs the rest, for this run alone."""
+        given = lockfile.read(self.root)
+        locks = given | {
+            address: Locked(version)
+            for address, version in pinned.items()
+            if address not in given or given[address].version != version
+        }
+        if locks != given:
+            lockfile.write(self._viewed, locks)
+        if store is None or (self.root / "terraform.d/plugins").exists():
+            return
+        for address, constraints in sorted(self.configuration.providers().items()):
+            # OpenTofu carries a version over from a lock file that Terraform wrote.
+            inherited = address.replace("registry.opentofu.org/", "registry.terraform.io/") in locks
+            if (address in locks or not inherited) and (
+                package := store.provide(address, constraints, locks.get(address))
+            ):
+                self.packages[address] = package
+        self._runner = self._runner.plus(read=[package.directory for package in self.packages.values()])
+
+    def initialise(self) -> None:
+        """The engine takes the store's packages for attached, so it neither installs nor checksums them again."""
+        wanted = lockfile.read(self._viewed)
+        named = self.workspace != "default"
+        if named and self.backend_type in _HOSTED:
+            self._select()
+        settings = () if self._backend else self._component.backend_config
+        arguments = (*(f"-backend-config={setting}" for setting in settings), *self._early_var_files)
+        self._detached.init(self._viewed, *arguments).checked()
+        self._view.open([self.root], self._hidden)
+        if named and self.backend_type not in _HOSTED:
+            listed = self.command("workspace", "list").checked().decode(errors="replace").splitlines()
+            self.workspace_exists = self.workspace in {line[2:] for line in listed}
+            if self.workspace_exists:
+                self._select()
+        if self.workspace_exists and (named or self.backend_type == "local"):
+            # Only now is its state in sight, which may need providers that the code no longer names.
+            if wanted:
+                lockfile.write(self._viewed, wanted | lockfile.read(self._viewed))
+            self._detached.init(self._viewed, *arguments).checked()
+        self.locks = lockfile.read(self._viewed)
+        for address, package in self.packages.items():
+            given = wanted[address].hashes if address in wanted else package.locked.hashes
+            self.locks[address] = Locked(package.locked.version, given | package.locked.scheme("h1:"))
+            package.link(self._data / "providers")
+        if self.packages:
+            lockfile.write(self._viewed, self.locks)
+
+    def _select(self) -> None:
+        self._runner = self._runner.plus({"TF_WORKSPACE": self.workspace})
+
+    def create_workspace(self) -> None:
+        created = self.command("workspace", "new", last=[self.workspace], durable=True)
+        if "already exists" not in created.finished.stderr:
+            created.checked()
+        self.workspace_exists = True
+        self._select()
+
+    @property
+    def var_files(self) -> tuple[str, ...]:
+        return tuple(f"-var-file={file}" for file in self._component.var_files)
+
+    @property
+    def _early_var_files(self) -> tuple[str, ...]:
+        return self.var_files if self._runner.engine.since(opentofu="1.8", terraform="1.15") else ()
+
+    @property
+    def static_var_files(self) -> tuple[str, ...]:
+        """OpenTofu needs variables in every command, since its backends and state encryption may use them."""
+        return self._early_var_files if self._runner.engine.name == "opentofu" else ()
+
+    @property
+    def _detached(self) -> Runner:
+        return self._runner.plus(reattach.nowhere(self.packages))
+
+    def command(self, *verb: str, last: Collection[str] = (), durable: bool = False, stdin: bytes = b"") -> Result:
+        """Runs a command that needs the backend but no provider."""
+        directory = self.root if self.occupied else self._viewed
+        runner = self._detached.plus({"TF_DATA_DIR": str(self._data)})
+        return runner.run(directory, *verb, "-no-color", *self.static_var_files, *last, durable=durable, stdin=stdin)
+
+    def pull_state(self) -> bytes | None:
+        if not self.workspace_exists:
+            return None
+        pulled = self.command("state", "pull").document()
+        return pulled if state.was_written(pulled) else None
+
+    def refuse_unmigrated_state(self) -> None:
+        """Hiding local state from `init` must not turn a forgotten migration into a plan that creates everything."""
+        local = state.local_file(self.root, self.workspace)
+        configured = self.backend_type and not self._backend
+        if configured and state.has_resources(read_regular(local)) and self.pull_state() is None:
+            detail = (
+                f"{local.relative_to(self.root)} holds resources, but the {self.backend_type} backend has no state. "
+                "Run `planpost migrate-state` to move it there, or remove the file if it is obsolete."
+            )
+            raise EngineError([error("The state has not been migrated", detail)])
+
+    def place(self, attached: Collection[str] = ()) -> tuple[Runner, Path]:
+        """Where to plan: in the root itself if the engine can work there unchanged, else in the view.
+
+        Only in the root does `abspath()` give what it gave when the state was written.
+        """
+        runner = self._runner.plus({"TF_DATA_DIR": str(self._data)})
+        if self.occupied:
+            return runner, self.root
+        if not self._overridden and self._lock_file_serves(attached) and not self._downloads_name_their_path():
+            self._point_at_downloads(self._viewed)
+            return runner, self.root
+        self._view.open([self.root, *(self._checkout / file for file in self._component.inputs)], self._hidden)
+        return runner, self._viewed
+
+    def _lock_file_serves(self, attached: Collection[str]) -> bool:
+        theirs = lockfile.read(self.root)
+        return all(
+            address in theirs
+            and address in self.locks
+            and theirs[address].version == self.locks[address].version
+            and self.locks[address].scheme("h1:") <= theirs[address].hashes
+            for address in (theirs.keys() | self.locks.keys()) - set(attached)
+        )
+
+    def _downloads(self) -> list[Path]:
+        return [folder for folder in self.configuration.modules.values() if folder.is_relative_to(self._data)]
+
+    def _downloads_name_their_path(self) -> bool:
+        return any(map(self.configuration.names_its_path, self._downloads()))
+
+    def _point_at_downloads(self, root: Path) -> None:
+        if self._downloads():
+            manifest.relocate(
+                self._viewed, lambda folder: str(root / folder) if manifest.is_download(folder) else folder
+            )
+
+    def occupy(self, undo: ExitStack) -> None:
+        """Moves into the root, as an apply must: what it writes there, local state included, has to last."""
+        if self._overridden:
+            return
+        if not self._lock_file_serves(()):
+            self._lend_lock_file(undo)
+        if self._downloads():
+            if not (self.root / ".terraform").resolve().is_relative_to(self._checkout):
+                raise EngineError([error(".terraform is a link that leaves the repository", "Remove it.")])
+            remove(self.root / manifest.DOWNLOADS)
+            shutil.copytree(self._viewed / manifest.DOWNLOADS, self.root / manifest.DOWNLOADS, symlinks=True)
+        self.occupied = True
+
+    def _lend_lock_file(self, undo: ExitStack) -> None:
+        """A root that had none keeps the new one, as after `init`."""
+        path = self.root / lockfile.NAME
+        if path.is_symlink():
+            undo.callback(path.symlink_to, path.readlink())
+            undo.callback(path.unlink)
+        elif (original := read_regular(path)) is not None:
+            undo.callback(replace_file, path, original, path.stat().st_mode & 0o777)
+        lockfile.write(self.root, self.locks)
+
+    def modules(self) -> dict[str, Path]:
+        """Downloaded modules are in this directory's own space, and local ones in the checkout."""
+        return {
+            key: folder if folder.is_relative_to(self._data) else Path(self.unviewed(os.fsencode(folder)).decode())
+            for key, folder in self.configuration.modules.items()
+        }
+
+    def reworded(self, diagnostics: list[RawDiagnostic]) -> list[RawDiagnostic]:
+        text = msgspec.json.encode(diagnostics).replace(os.fsencode(self._data), b".terraform")
+        return msgspec.json.decode(self.unviewed(text), type=list[RawDiagnostic])
+
+    def unviewed(self, text: bytes) -> bytes:
+        """Rewords paths as the engine would have given them in the root."""
+        return text.replace(os.fsencode(self._view.prefix), b"")
