@@ -129,7 +129,7 @@ class AppChecks:
         elif failed:
             yield warning(
                 f"The last one arrived, but {len(failed)} of the last {len(failed | delivered)} did not.",
-                f"A running worker catches up on what they were about; or {redeliver}",
+                f"A running worker asks again for those that found Planpost down. For others, {redeliver}",
             )
         yield fine(f"The last {len(delivered)} arrived." if len(delivered) > 1 else "The last one arrived.")
 

@@ -3,25 +3,23 @@
 import os
 import re
 import shlex
-import sqlite3
 import subprocess
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import URL, NullPool, create_engine, make_url
+from sqlalchemy import Engine, inspect, make_url
 from sqlalchemy.exc import DBAPIError
 
 from ghapp.engine.cache import cache_directory
 from ghapp.engine.install import PROGRAMS, TITLES, _cached, _managed, _on_path, _probed
-from ghapp.engine.sandbox import Sandbox, available
 from ghapp.model.errors import PlanpostError
+from ghapp.server import isolation, tables
+from ghapp.server.database import connect
 from ghapp.server.findings import Finding, fine, problem, warning
-from ghapp.server.grants import combined
 from ghapp.server.settings import Settings
+from ghapp.server.store import Store
 
 OLDEST_GIT = (2, 38)
-CONNECT_SECONDS = 5
 
 
 def files(settings: Settings) -> Iterator[Finding]:
@@ -31,7 +29,7 @@ def files(settings: Settings) -> Iterator[Finding]:
     for name, directory in (("DATA_DIR", settings.data_dir), ("CACHE_DIR", cache_directory())):
         if not _can_hold_files(directory):
             yield problem(f"{directory} cannot be written.", f"Set PLANPOST_{name} to a directory that can.")
-    if not (settings.public_url and settings.client_id and settings.client_secret):
+    if not settings.has_pages:
         yield warning(
             "Nobody can sign in to the run pages.",
             "Set PLANPOST_PUBLIC_URL, PLANPOST_CLIENT_ID and PLANPOST_CLIENT_SECRET.",
@@ -40,35 +38,32 @@ def files(settings: Settings) -> Iterator[Finding]:
 
 
 def database(settings: Settings) -> Iterator[Finding]:
-    """Creates and changes nothing."""
-    path = _sqlite_file(settings)
-    yield _sqlite(path) if path else _postgresql(make_url(settings.database_url))
+    """Creates no database and no table."""
+    url = make_url(settings.database_url)
+    path = Path(url.database or "").resolve() if url.drivername == "sqlite" else None
+    if path and not (os.access(path, os.W_OK) if path.exists() else _can_hold_files(path.parent)):
+        yield problem(f"{path} cannot be written.", "Give this user access to it, or change PLANPOST_DATABASE_URL.")
+    elif path and not path.exists():
+        yield fine(f"SQLite, to be created at {path}.")
+    else:
+        engine = connect(settings.database_url)
+        try:
+            yield fine(f"SQLite at {path}.") if path else _postgresql(engine)
+            yield from _sealing(Store(engine, settings.secret_key))
+        except DBAPIError as error:
+            remedy = "Restore it from a backup" if path else "Start the server"
+            reason = str(error.orig).splitlines()[0]
+            yield problem(f"It cannot be used: {reason}", f"{remedy}, or correct PLANPOST_DATABASE_URL.")
+        finally:
+            engine.dispose()
 
 
-def _sqlite(path: Path) -> Finding:
-    if not _can_hold_files(path.parent) or (path.exists() and not os.access(path, os.W_OK)):
-        return problem(f"{path} cannot be written.", "Give this user access to it, or change PLANPOST_DATABASE_URL.")
-    if not path.exists():
-        return fine(f"SQLite, to be created at {path}.")
-    try:
-        with closing(sqlite3.connect(path)) as connection:
-            connection.execute("SELECT count(*) FROM sqlite_master")
-    except sqlite3.Error as error:
-        return problem(f"{path} cannot be read: {error}.", "Restore it from a backup, or change PLANPOST_DATABASE_URL.")
-    return fine(f"SQLite at {path}.")
-
-
-def _postgresql(url: URL) -> Finding:
-    engine = create_engine(url, poolclass=NullPool, connect_args={"connect_timeout": CONNECT_SECONDS})
+def _postgresql(engine: Engine) -> Finding:
     question = "SELECT current_user, current_database(), has_database_privilege(current_database(), 'CREATE')"
-    try:
-        with engine.connect() as connection:
-            user, name, may_create = connection.exec_driver_sql(question).one()
-            # A server that trusts the connection ignores the password in the URL.
-            asked = connection.connection.pgconn.used_password
-    except DBAPIError as error:
-        reason = str(error.orig).splitlines()[0]
-        return problem(f"PostgreSQL cannot be used: {reason}", "Start the server, or correct PLANPOST_DATABASE_URL.")
+    with engine.connect() as connection:
+        user, name, may_create = connection.exec_driver_sql(question).one()
+        # A server that trusts the connection ignores the password in the URL.
+        asked = connection.connection.pgconn.used_password
     if not asked:
         return problem(
             f"PostgreSQL let {user} in without asking for a password, so it would let a pull request's code in too.",
@@ -77,6 +72,14 @@ def _postgresql(url: URL) -> Finding:
     if not may_create:
         return problem(f"{user} cannot create Planpost's tables.", f'ALTER DATABASE "{name}" OWNER TO "{user}";')
     return fine(f"PostgreSQL database {name}, behind a password.")
+
+
+def _sealing(store: Store) -> Iterator[Finding]:
+    if inspect(store.engine).has_table(tables.marks.name) and store.mark("key"):
+        try:
+            store.check_key()
+        except PlanpostError as error:
+            yield problem(str(error), "Use the key that Planpost first started with, on every machine.")
 
 
 def git() -> Iterator[Finding]:
@@ -118,27 +121,11 @@ def engines() -> Iterator[Finding]:
 def sandbox(settings: Settings) -> Iterator[Finding]:
     if not settings.sandbox:
         yield warning("It is off, so a pull request's code can read the App's key.", "Unset PLANPOST_SANDBOX.")
-        return
-    if not available():
-        yield problem(
-            "This system has no usable Landlock.",
-            "Run on Linux 6.2 or newer with Landlock enabled; a container must allow its system calls.",
-        )
-        return
-    granted = combined(allowance for grant in settings.grants for allowance in (grant.plan, grant.apply))
-    widest = Sandbox(tuple(map(Path, granted.read)), tuple(map(Path, granted.write)))
-    kept = (*filter(Path.exists, settings.private_files), settings.data_dir, _sqlite_file(settings))
-    for path in filter(widest.exposes, filter(None, kept)):
-        yield problem(
-            f"A pull request's code could read {path}.",
-            "Move it out of the system's directories, those on PATH, and those that a grant opens.",
-        )
+    try:
+        isolation.check(settings)
+    except PlanpostError as error:
+        yield problem("A worker would refuse to start.", str(error))
     yield fine("Landlock keeps plans away from the key and the database.")
-
-
-def _sqlite_file(settings: Settings) -> Path | None:
-    url = make_url(settings.database_url)
-    return Path(url.database or "").resolve() if url.drivername == "sqlite" else None
 
 
 def _can_hold_files(directory: Path) -> bool:

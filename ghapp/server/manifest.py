@@ -19,7 +19,7 @@ from jinja2 import PackageLoader
 from ghapp.github.api import Api, web_url
 from ghapp.github.permissions import EVENTS, OPTIONAL_PERMISSIONS, PERMISSIONS
 from ghapp.model.errors import PlanpostError
-from ghapp.server.settings import _read, _Reader
+from ghapp.server.settings import Reader, read_file
 
 WEBHOOK_PATH = "/webhook"
 CALLBACK_PATH = "/auth/callback"
@@ -59,7 +59,7 @@ class Registration:
 
 def registration_from(values: Mapping[str, str], organization: str | None, automerge: bool) -> Registration:
     """Checks the PLANPOST_* values as the server will, before there is an App that depends on them."""
-    read = _Reader(values)
+    read = Reader(values)
     registration = Registration(
         public_url=read.url("PUBLIC_URL") or "",
         api_url=read.api_url(),
@@ -76,7 +76,7 @@ def registration_from(values: Mapping[str, str], organization: str | None, autom
 
 def stored_values(path: Path) -> dict[str, str]:
     """What the settings file already holds. GitHub shows a key only once, so another App's is never replaced."""
-    text = _read("PLANPOST_SETTINGS_FILE", path) if path.exists() else ""
+    text = read_file("PLANPOST_SETTINGS_FILE", path) if path.exists() else ""
     stored = {name: value for name, value in dotenv_values(stream=StringIO(text), interpolate=False).items() if value}
     if held := sorted(stored.keys() & {"PLANPOST_APP_ID", "PLANPOST_PRIVATE_KEY", "PLANPOST_PRIVATE_KEY_FILE"}):
         raise PlanpostError(

@@ -1,8 +1,6 @@
 import re
 import shutil
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
@@ -12,6 +10,8 @@ from werkzeug.serving import make_server
 
 from ghapp.cli import main
 from ghapp.demo.standin.access import pem
+from ghapp.server.settings import load_settings
+from ghapp.server.startup import prepare
 from tests.support.postgres import Postgres
 
 
@@ -152,11 +152,12 @@ def test_failed_deliveries_name_their_cause_until_they_arrive(hub, doctor, recei
     assert "warning: The last one arrived, but 3 of the last 5 did not" in only(doctor(), "Deliveries")
 
 
-def test_sqlite_must_be_a_database_in_a_writable_place(doctor, tmp_path):
-    path = tmp_path / "planpost.db"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("CREATE TABLE anything (id)")
-    assert doctor(DATABASE_URL=f"sqlite:///{path}") == {}
+def test_sqlite_must_be_a_database_sealed_with_this_key(doctor, tmp_path):
+    assert doctor() == {}
+    prepare(load_settings())
+    assert doctor() == {}
+    assert "not the key that this database was sealed with" in only(doctor(SECRET_KEY="x" * 32), "Database")
+    path = tmp_path / "other.db"
     path.write_text("something else entirely" * 10)
     assert "not a database" in only(doctor(DATABASE_URL=f"sqlite:///{path}"), "Database")
     assert "cannot be written" in only(doctor(DATABASE_URL=f"sqlite:///{path}/inner.db"), "Database")
@@ -184,7 +185,7 @@ def test_unusable_postgresql_is_explained_without_its_password(doctor, postgres)
 def test_sandbox_must_be_on_and_hide_the_key(doctor, settings_path):
     assert "warning: It is off" in only(doctor(SANDBOX="off"), "Sandbox")
     grants = f"- plan: {{read: [{settings_path.parent}]}}"
-    assert f"problem: A pull request's code could read {settings_path}" in only(doctor(GRANTS=grants), "Sandbox")
+    assert f"A pull request's code could read {settings_path}" in only(doctor(GRANTS=grants), "Sandbox")
 
 
 def test_missing_or_old_git_and_missing_engines(doctor, tmp_path, monkeypatch):
