@@ -29,3 +29,28 @@ def isolated_environment(tmp_path_factory):
 @pytest.fixture(params=["opentofu", "terraform"])
 def engine(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def app(tmp_path_factory, isolated_environment):
+    """One real server for all the tests that do it no harm. Each works in a repository of its own."""
+    from tests.support.hub import validated_hub
+    from tests.support.world import app_door
+
+    directory = tmp_path_factory.mktemp("app")
+    grants = [{"repository": "acme/*", "plan": {"env": {"TF_VAR_stage": "plan"}}, "modules": ["acme/modules"]}]
+    with validated_hub(directory / "github") as hub, app_door(hub, directory, grants=grants) as door:
+        hub.create_repository("acme/modules", {"thing/main.tf": 'resource "terraform_data" "private" {}\n'})
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TF_CLI_CONFIG_FILE", str(tools.cli_config(directory, "external")))
+            door.serve()
+        yield door
+
+
+@pytest.fixture
+def world(app):
+    from tests.support.world import World
+
+    yield World(app)
+    app.hub.deliveries.release()
+    app.settle()

@@ -28,12 +28,11 @@ def was_shown(showings: Sequence[Showing], at: int, digest: str | None, diff: st
 
 def standing(reviews: Iterable[Review], author: str, writers: Collection[str]) -> tuple[Review, ...]:
     """The last verdict of each person whose word counts. A dismissal never revives an earlier approval."""
-    latest = {
-        review.user: review
-        for review in sorted(reviews, key=lambda review: review.at)
-        if review.state in _VERDICTS and review.user != author and review.user in writers
-    }
-    return tuple(latest.values())
+    return latest(each for each in reviews if each.state in _VERDICTS and each.user != author and each.user in writers)
+
+
+def latest(verdicts: Iterable[Review]) -> tuple[Review, ...]:
+    return tuple({each.user: each for each in sorted(verdicts, key=lambda each: each.at)}.values())
 
 
 def objectors(verdicts: Iterable[Review]) -> list[str]:

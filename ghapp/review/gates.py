@@ -8,7 +8,7 @@ from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport
-from ghapp.review.approval import Showing, approvers, objectors, was_shown
+from ghapp.review.approval import Showing, approvers, latest, objectors, was_shown
 from ghapp.review.commands import Command
 from ghapp.review.protection import not_allowed
 
@@ -46,6 +46,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     plan: ComponentReport
     guards: Guards
     showings: tuple[Showing, ...]
+    signoffs: tuple[Review, ...] = ()  # /apply on the merged pull request, by writers other than its author
     destroy_asked: bool = False
     interrupted: bool = False
     holder: int | None = None  # another pull request
@@ -59,7 +60,11 @@ def refusal(facts: Facts, candidate: Candidate) -> Notice | None:
 
 
 def approved_by(facts: Facts, candidate: Candidate) -> list[str]:
-    return approvers(facts.verdicts, candidate.showings, candidate.plan.digest, facts.diff)
+    return approvers(_verdicts(facts, candidate), candidate.showings, candidate.plan.digest, facts.diff)
+
+
+def _verdicts(facts: Facts, candidate: Candidate) -> tuple[Review, ...]:
+    return latest((*facts.verdicts, *candidate.signoffs))
 
 
 def route_is_open(facts: Facts, candidate: Candidate) -> Notice | None:
@@ -110,7 +115,7 @@ def there_is_a_plan(facts: Facts, candidate: Candidate) -> Notice | None:
 
 
 def nobody_objects(facts: Facts, candidate: Candidate) -> Notice | None:
-    users = objectors(facts.verdicts)
+    users = objectors(_verdicts(facts, candidate))
     return notice("gates.changes_requested", users=users, merged=facts.pull.phase == "merged") if users else None
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import astuple, replace
+
 from ghapp.model.components import Component
 from ghapp.model.globs import path_matches
 from ghapp.model.guards import Guards
@@ -66,3 +68,21 @@ def _limit(config: Config, entries: Sequence[Entry], action: str) -> int | None:
     default: int | None = getattr(config.limits, action)
     limits = (default if (own := getattr(entry.limits, action)) is None else own for entry in entries)
     return min((limit for limit in limits if limit is not None), default=None)
+
+
+def tightened(guards: Guards, other: Guards) -> Guards:
+    """`guards`, made at least as strict as `other` about who may apply what."""
+    limits = {
+        action: min((limit for limit in pair if limit is not None), default=None)
+        for action, *pair in zip(Limits.__struct_fields__, astuple(guards.limits), astuple(other.limits), strict=True)
+    }
+    return replace(
+        guards,
+        approvals=max(guards.approvals, other.approvals),
+        on_merge=guards.on_merge and other.on_merge,
+        by_comment=guards.by_comment and other.by_comment,
+        teams=tuple(dict.fromkeys(guards.teams + other.teams)),
+        protect=tuple(dict.fromkeys(guards.protect + other.protect)),
+        limits=Limits(**limits),
+        destroy=guards.destroy and other.destroy,
+    )

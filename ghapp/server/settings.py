@@ -49,6 +49,10 @@ class Settings:
     retention_days: int
     cache_gigabytes: int
 
+    @property
+    def has_pages(self) -> bool:
+        return bool(self.public_url and self.client_id and self.client_secret)
+
     def serves(self, repository: str) -> bool:
         return any(
             fnmatchcase(repository.lower(), entry if "/" in entry else f"{entry}/*") for entry in self.repositories
@@ -64,8 +68,8 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     path = settings_file(environ)
     stored: dict[str, str | None] = {}
     if environ.get("PLANPOST_SETTINGS_FILE") or path.exists():
-        stored = dotenv_values(stream=StringIO(_read("PLANPOST_SETTINGS_FILE", path)), interpolate=False)
-    read = _Reader({name: value for name, value in {**stored, **environ}.items() if value})
+        stored = dotenv_values(stream=StringIO(read_file("PLANPOST_SETTINGS_FILE", path)), interpolate=False)
+    read = Reader({name: value for name, value in {**stored, **environ}.items() if value})
     data_dir = Path(read.text("DATA_DIR", str(user_data_path("planpost")))).expanduser().resolve()
     files = [path, *(Path(name) for key in ("PRIVATE_KEY_FILE", "GRANTS_FILE") if (name := read.optional(key)))]
     settings = Settings(
@@ -96,14 +100,14 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     return settings
 
 
-def _read(setting: str, path: Path) -> str:
+def read_file(setting: str, path: Path) -> str:
     try:
         return path.expanduser().read_text("utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise PlanpostError(f"{setting}: cannot read {path}: {error}") from None
 
 
-class _Reader:
+class Reader:
     """Collects problems instead of stopping at the first. No message repeats a secret."""
 
     def __init__(self, values: Mapping[str, str]) -> None:
@@ -167,7 +171,11 @@ class _Reader:
     def private_key(self) -> str:
         file = self.optional("PRIVATE_KEY_FILE")
         # Hosts whose variables hold one line make people write the line breaks as \n.
-        pem = _read("PLANPOST_PRIVATE_KEY_FILE", Path(file)) if file else self.text("PRIVATE_KEY").replace("\\n", "\n")
+        pem = (
+            read_file("PLANPOST_PRIVATE_KEY_FILE", Path(file))
+            if file
+            else self.text("PRIVATE_KEY").replace("\\n", "\n")
+        )
         try:
             if pem or file:
                 load_key(pem)
@@ -196,7 +204,7 @@ class _Reader:
 
     def grants(self) -> tuple[Grant, ...]:
         file = self.optional("GRANTS_FILE")
-        text = _read("PLANPOST_GRANTS_FILE", Path(file)) if file else self.optional("GRANTS")
+        text = read_file("PLANPOST_GRANTS_FILE", Path(file)) if file else self.optional("GRANTS")
         try:
             return load_grants(text or "", self._values)
         except PlanpostError as error:

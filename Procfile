@@ -1,0 +1,2 @@
+web: planpost serve --web-only
+worker: planpost worker

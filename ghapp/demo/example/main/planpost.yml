@@ -1,0 +1,3 @@
+engine: opentofu
+apply:
+  approvals: 1

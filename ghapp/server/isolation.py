@@ -1,0 +1,72 @@
+"""What the engine gets under the App: the operator's grants, and nothing of the App's own."""
+
+import os
+from pathlib import Path
+
+from sqlalchemy import make_url
+
+from ghapp.engine import sandbox
+from ghapp.engine.cache import cache_directory
+from ghapp.engine.environment import allow_listed
+from ghapp.engine.sandbox import Sandbox
+from ghapp.github.api import web_url
+from ghapp.github.app import App
+from ghapp.github.repository import git_environment
+from ghapp.model.components import Component
+from ghapp.model.errors import PlanpostError
+from ghapp.pulls.desk import Access, Purpose
+from ghapp.server.grants import Allowance, combined
+from ghapp.server.settings import Settings
+from ghapp.server.store import Site
+
+
+def check(settings: Settings) -> None:
+    """Refuses to start where a pull request's code could reach the App's secrets or poison a shared cache."""
+    if not settings.sandbox:
+        return
+    if not sandbox.available():
+        raise PlanpostError(
+            "This kernel cannot sandbox the engine: that needs Landlock, on Linux 6.2 or newer. Without it, anyone who "
+            "can open a pull request can read the App's key. To accept that, set PLANPOST_SANDBOX=off."
+        )
+    widest = _sandbox(combined(each for grant in settings.grants for each in (grant.plan, grant.apply)))
+    url = make_url(settings.database_url)
+    database = [Path(url.database)] if url.drivername == "sqlite" and url.database else []
+    for path in (*settings.private_files, settings.data_dir, *database, Path("/proc/1")):
+        if path != Path(os.devnull) and widest.exposes(path):
+            raise PlanpostError(f"A pull request's code could read {path}. Move it, or narrow PLANPOST_GRANTS.")
+    for path in (path.resolve() for path in widest.write):
+        if cache_directory().is_relative_to(path) or path.is_relative_to(cache_directory()):
+            raise PlanpostError(
+                f"PLANPOST_GRANTS lets a pull request's code write to the shared cache, through {path}."
+            )
+
+
+def access(settings: Settings, app: App, site: Site, component: Component, purpose: Purpose) -> Access:
+    grants = [grant for grant in settings.grants if grant.covers(site.name, component.path, component.workspace)]
+    allowance = combined(grant.plan if purpose == "plan" else grant.apply for grant in grants)
+    owner = site.name.split("/")[0].lower()
+    modules = {module.lower() for grant in grants for module in grant.modules}
+    # An installation's token reaches only its own account.
+    names = sorted(module.split("/")[1] for module in modules if module.startswith(f"{owner}/"))
+    token = app.for_reading(site.installation, names).token() if names else None
+    init = _module_access(web_url(settings.api_url), token) if token else {}
+    return Access(
+        environment=allow_listed(os.environ) | allowance.env,
+        sandbox=_sandbox(allowance) if settings.sandbox else None,
+        init_environment=init,
+        secrets=(token, init["GIT_CONFIG_VALUE_0"].split()[-1]) if token else (),
+    )
+
+
+def _module_access(url: str, token: str) -> dict[str, str]:
+    """Module sources written for SSH are fetched over HTTPS, where the token works."""
+    host = url.partition("://")[2]
+    environment = git_environment(url, token) | {"GIT_CONFIG_COUNT": "3"}
+    for index, spelling in enumerate((f"git@{host}:", f"ssh://git@{host}/"), start=1):
+        environment |= {f"GIT_CONFIG_KEY_{index}": f"url.{url}/.insteadOf", f"GIT_CONFIG_VALUE_{index}": spelling}
+    return environment
+
+
+def _sandbox(allowance: Allowance) -> Sandbox:
+    return Sandbox(read=tuple(map(Path, allowance.read)), write=tuple(map(Path, allowance.write)))

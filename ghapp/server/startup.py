@@ -1,0 +1,34 @@
+"""What every server process does first."""
+
+import os
+
+from sqlalchemy.exc import DBAPIError
+
+from ghapp.model.errors import PlanpostError
+from ghapp.server import database, queue
+from ghapp.server.settings import Settings
+from ghapp.server.store import Store
+
+
+def open_store(settings: Settings) -> Store:
+    return Store(database.connect(settings.database_url), settings.secret_key)
+
+
+def prepare(settings: Settings) -> None:
+    """Migrates the database, and leaves no connection open, so that the caller may fork."""
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise PlanpostError(f"PLANPOST_DATA_DIR cannot be created: {error}") from None
+    if not os.access(settings.data_dir, os.W_OK):
+        raise PlanpostError(f"PLANPOST_DATA_DIR is not writable: {settings.data_dir}")
+    store = open_store(settings)
+    try:
+        with database.alone(store.engine):
+            database.migrate(store.engine)
+            queue.migrate(settings.database_url)
+        store.check_key()
+    except (DBAPIError, OSError) as error:
+        raise PlanpostError(f"PLANPOST_DATABASE_URL cannot be opened: {getattr(error, 'orig', error)}") from None
+    finally:
+        store.engine.dispose()

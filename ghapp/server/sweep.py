@@ -1,0 +1,65 @@
+"""The round that catches what no webhook will announce, and clears out what has grown old."""
+
+import logging
+import time
+from datetime import UTC, datetime
+
+from ghapp.github.api import Api, Refused
+from ghapp.github.app import App
+from ghapp.server import tables
+from ghapp.server.jobs import DRIFT, Job
+from ghapp.server.queue import Queue
+from ghapp.server.settings import Settings
+from ghapp.server.store import Site, Store
+
+log = logging.getLogger(__name__)
+
+DAY = 86400
+REDELIVERY_WINDOW = 3 * DAY
+OVERLAP = 600  # GitHub lists a delivery a little after it was made
+
+
+class Sweep:
+    def __init__(self, settings: Settings, store: Store, queue: Queue, app: App) -> None:
+        self._settings, self._store, self._queue, self._app = settings, store, queue, app
+
+    def run(self) -> None:
+        now = time.time()
+        self._store.prune(now - self._settings.retention_days * DAY)
+        self._queue.prune(datetime.fromtimestamp(now - REDELIVERY_WINDOW, UTC).isoformat())
+        self._redeliver(max(now - REDELIVERY_WINDOW, float(self._store.mark("redelivered") or 0) - OVERLAP))
+        self._store.set_mark("redelivered", str(now))
+        for site in self._store.sites():
+            if self._settings.serves(site.name):
+                try:
+                    self._look_over(site)
+                except Refused as refusal:
+                    log.warning("%s cannot be reached: %s", site.name, refusal)
+
+    def _redeliver(self, since: float) -> None:
+        """GitHub never tries a delivery again by itself. The list is newest first, attempts included."""
+        seen, failed = set(), []
+        for delivery in self._app.api.pages("/app/hook/deliveries"):
+            if datetime.fromisoformat(delivery["delivered_at"]).timestamp() < since:
+                break
+            if delivery["guid"] not in seen and delivery["status_code"] not in (*range(200, 300), 400, 413):
+                failed.append(delivery["id"])
+            seen.add(delivery["guid"])
+        for delivery_id in reversed(failed):
+            self._app.api.send("POST", f"/app/hook/deliveries/{delivery_id}/attempts")
+
+    def _look_over(self, site: Site) -> None:
+        """Wakes each pull request that GitHub describes otherwise than its record does, or that has work left."""
+        rows = [row for row in self._store.unsettled(site.id) if row.number != DRIFT]
+        heads = {}
+        if any(row.phase == "open" for row in rows):
+            api = Api(self._settings.api_url, self._app.for_repository(site.installation, site.id))
+            heads = {
+                pull["number"]: pull["head"]["sha"] for pull in api.pages(f"/repos/{site.name}/pulls", state="open")
+            }
+        behind = [row.number for row in rows if row.busy or (row.phase == "open" and heads.get(row.number) != row.head)]
+        self._queue.add([Job(kind="pull", site=site, number=number) for number in behind])
+
+
+def drift_due(store: Store) -> list[Site]:
+    return store.sites(tables.repositories.c.drift_due <= time.time())
