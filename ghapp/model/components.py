@@ -17,9 +17,8 @@ class Protection(Struct, frozen=True):
 
 class Backend(Struct, frozen=True):
     type: str = "local"
-    local_path: str | None = (
-        None  # the local backend's state file for this workspace: absolute, or from the root module
-    )
+    # The local backend's state file for this workspace: absolute, or from the root module.
+    local_path: str | None = None
 
 
 class Component(Struct, frozen=True, kw_only=True):
@@ -35,6 +34,8 @@ class Component(Struct, frozen=True, kw_only=True):
     inputs: tuple[str, ...] = ()  # every repository file that it reads
     fingerprint: str = ""  # changes when an input or the configuration entry does
     depends_on: tuple[str, ...] = ()  # names
+    reads: dict[str, str] = {}  # address of a remote state block, without instance keys, to the name of its upstream
+    outputs: tuple[str, ...] = ()  # the names of its outputs
     protections: tuple[Protection, ...] = ()
     problem: Notice | None = None  # why it must not be planned
 

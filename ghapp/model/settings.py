@@ -8,6 +8,19 @@ EngineName = Literal["opentofu", "terraform"]
 Values = Literal["committed", "all"]
 Count = Annotated[int, Meta(ge=0)]
 Duration = Annotated[str, Meta(pattern=r"^[1-9][0-9]*[smhd]$", description="Such as 90s, 10m, 6h or 1d.")]
+Execution = Annotated[Literal["local"], Meta(description="Says that HCP Terraform only stores the state.")]
+Version = Annotated[
+    str,
+    Meta(
+        pattern=r"^\s*(=|!=|[<>]=?|~>)?\s*v?[0-9][\w.+-]*\s*(,\s*(=|!=|[<>]=?|~>)?\s*v?[0-9][\w.+-]*\s*)*$",
+        max_length=200,
+        description="Such as 1.9.8, or ~> 1.9.",
+    ),
+]
+ComponentName = Annotated[
+    str,
+    Meta(pattern=r"^\w[\w./:+-]{0,199}$", description="Such as db-prod: letters, digits and _ . / : + - only."),
+]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -86,9 +99,10 @@ class Entry(Section, frozen=True, kw_only=True):
     """Describes the root modules at `path`, which may be a glob."""
 
     path: str
-    name: str | None = None
+    name: ComponentName | None = None
     engine: EngineName | None = None
-    version: str | None = None
+    version: Version | None = None
+    execution: Execution | None = None
     workspaces: tuple[str, ...] = ()
     var_files: tuple[str, ...] = ()
     backend_config: tuple[str, ...] = ()
@@ -111,7 +125,8 @@ class Config(Section, frozen=True):
     """planpost.yml, at the root of a repository."""
 
     engine: EngineName | None = None
-    version: str | None = None
+    version: Version | None = None
+    execution: Execution | None = None
     ignore: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
     limits: Limits = Limits()

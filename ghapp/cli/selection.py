@@ -1,0 +1,113 @@
+"""Which components a command works on."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from msgspec.structs import replace
+
+from ghapp.model.components import Affected
+from ghapp.model.errors import PlanpostError
+from ghapp.repo import config
+from ghapp.repo.affected import compare
+from ghapp.repo.git import Git
+from ghapp.repo.survey import Survey, survey
+from ghapp.repo.tree import WorkingTree
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    root: Path
+    git: Git | None  # None outside a Git repository
+    head: Survey  # of the working tree
+    base: Survey | None
+    base_commit: str | None
+    affected: tuple[Affected, ...]  # in run order
+
+
+def selection_options(command: Command) -> Command:
+    """Gives the command `names`, `base` and `everything`, to pass to `select`."""
+    for option in (
+        click.option("--all", "everything", is_flag=True, help="Every component in the repository."),
+        click.option("--base", metavar="REF", help="What this branch changes from REF, uncommitted edits included."),
+        click.argument("names", nargs=-1, metavar="[COMPONENT]..."),
+    ):
+        command = option(command)
+    return command
+
+
+def select(names: Sequence[str], base: str | None, everything: bool) -> Selection:
+    """With nothing given, the components in or below the current directory, or else those that read from it."""
+    if names and everything:
+        raise PlanpostError("Give component names or --all, not both.")
+    root = repository_root()
+    git = Git(root) if (root / ".git").exists() else None
+    head = survey(WorkingTree(root))
+    earlier = commit = None
+    if base is None:
+        known = tuple(Affected(component=each, reasons=()) for each in head.components)
+    elif git is None:
+        raise PlanpostError(f"--base needs a Git repository, and {root} is not in one. Use --all.")
+    else:
+        commit = _fork_point(git, base)
+        earlier = _survey_base(git, commit)
+        known = compare(earlier, head)
+    if names:
+        chosen, reason = {each for name in names for each in _named(name, known, head, root)}, "it was named"
+    elif everything or base is not None:
+        chosen, reason = {each.component.name for each in known if everything or each.reasons}, "--all was given"
+    else:
+        chosen, reason = _nearby(known, root)
+    affected = (replace(each, reasons=each.reasons or (reason,)) for each in known if each.component.name in chosen)
+    return Selection(root=root, git=git, head=head, base=earlier, base_commit=commit, affected=tuple(affected))
+
+
+def repository_root() -> Path:
+    """Git's top level; outside Git, the nearest directory with a planpost.yml, or else the current one."""
+    here = Path.cwd()
+    marked = (each for name in (".git", config.FILE) for each in (here, *here.parents) if (each / name).exists())
+    return next(marked, here)
+
+
+def _fork_point(git: Git, ref: str) -> str:
+    """Comparing with REF itself would show, on a branch that is behind, other people's work as undone."""
+    commit = git.resolve(ref)
+    if commit is None:
+        advice = f"Did you mean origin/{ref}?" if git.resolve(f"origin/{ref}") else "Check the name, or fetch it."
+        raise PlanpostError(f"Git knows no commit {ref!r}. {advice}")
+    fork = git.merge_base(commit, git.resolve("HEAD") or commit)
+    if fork is None:
+        raise PlanpostError(f"HEAD and {ref} share no history. In a shallow clone, run: git fetch --unshallow")
+    return fork
+
+
+def _survey_base(git: Git, commit: str) -> Survey:
+    try:
+        return survey(git.tree(commit))
+    except PlanpostError as error:
+        raise PlanpostError(f"At the base ({commit[:7]}): {error} Name the components, or use --all.") from error
+
+
+def _named(name: str, known: Sequence[Affected], head: Survey, root: Path) -> list[str]:
+    """A name, or else a root's directory, from here or from the top, as a shell completes it."""
+    if any(each.component.name == name for each in known) and name != ".":
+        return [name]
+    for path in (os.path.relpath(name or root.parent, root), os.path.normpath(name)):
+        if at_path := [each.component.name for each in known if each.component.path == path]:
+            return at_path
+    return [head.named(name).name]
+
+
+def _nearby(known: Sequence[Affected], root: Path) -> tuple[set[str], str]:
+    prefix = "".join(f"{name}/" for name in Path.cwd().relative_to(root).parts)
+    if below := {each.component.name for each in known if f"{each.component.path}/".startswith(prefix)}:
+        return below, "it is under the current directory"
+    if readers := {each.component.name for each in known if any(p.startswith(prefix) for p in each.component.inputs)}:
+        return readers, "it reads files in the current directory"
+    advice = "Name a component, or use --base or --all." if known else f"If there is one, list it in {config.FILE}."
+    raise PlanpostError(f"No root module was found in or below {Path.cwd()}. {advice}")

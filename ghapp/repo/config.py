@@ -1,0 +1,94 @@
+"""planpost.yml. `python -m ghapp.repo.config` prints its JSON Schema."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ghapp.model.errors import PlanpostError
+from ghapp.model.globs import is_glob
+from ghapp.model.settings import Config, Entry, Wait
+from ghapp.repo import document
+from ghapp.repo.tree import Tree
+
+FILE = "planpost.yml"
+_MISNAMED = ("planpost.yaml", ".planpost.yml", ".planpost.yaml")
+_VARIABLE = re.compile(r"[A-Za-z_][\w.-]*")
+
+
+def load(tree: Tree) -> Config:
+    if FILE in tree.modes:
+        return tree.parsed(FILE, parse)
+    if misnamed := next((name for name in _MISNAMED if name in tree.modes), None):
+        raise PlanpostError(f"{misnamed} is not read. Rename it to {FILE}.")
+    return Config()
+
+
+def parse(data: bytes) -> Config:
+    config = msgspec.convert(document.read(data, FILE, Config), Config)
+    for key, problem in _mistakes(config):
+        raise PlanpostError(f"{FILE}: {key}: {problem}.")
+    entries = (msgspec.structs.replace(entry, path=posixpath.normpath(entry.path)) for entry in config.components)
+    return msgspec.structs.replace(config, components=tuple(entries))
+
+
+def schema() -> dict[str, Any]:
+    generated = msgspec.json.schema(Config)
+    top = generated["$defs"].pop("Config") | {"title": FILE, "patternProperties": {"^x-": {}}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": generated["$defs"]}
+
+
+def _mistakes(config: Config) -> Iterator[tuple[str, str]]:
+    """What the types alone do not catch."""
+    yield from _path_mistakes("ignore", config.ignore)
+    yield from _path_mistakes("apply.stages", config.apply.stages if config.apply else ())
+    yield from _variable_mistakes("env", config.env)
+    for index, entry in enumerate(config.components):
+        yield from ((f"components[{index}].{key}", problem) for key, problem in _entry_mistakes(entry))
+
+
+def _entry_mistakes(entry: Entry) -> Iterator[tuple[str, str]]:
+    yield from _path_mistakes("path", [entry.path])
+    yield from _path_mistakes("inputs", entry.inputs)
+    yield from _variable_mistakes("env", entry.env)
+    if entry.name and is_glob(entry.path):
+        yield "name", "a glob can match many roots, and they cannot share a name. Remove it, or give one path"
+    if len(set(entry.workspaces)) < len(entry.workspaces):
+        yield "workspaces", "a workspace is listed twice"
+    for index, wait in enumerate(entry.wait):
+        yield from ((f"wait[{index}]", problem) for problem in _wait_mistakes(wait))
+
+
+def _path_mistakes(key: str, patterns: list[str] | tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """A pattern that silently matched nothing would drop a guard or an input."""
+    for pattern in patterns:
+        if pattern.startswith(("/", "~")) or ".." in pattern.split("/"):
+            yield key, f"{pattern!r} leads outside the repository, or could. Give a path from its root, without .."
+        elif "\\" in pattern:
+            yield key, f"{pattern!r} has a backslash. Separate directories with /"
+        elif pattern.startswith("!") or re.search(r"\{.*,.*\}", pattern):
+            yield key, f"{pattern!r} is not understood. A glob has only *, ? and **"
+        elif not pattern or pattern != pattern.strip() or not pattern.isprintable():
+            yield key, f"{pattern!r} is not a path"
+
+
+def _variable_mistakes(key: str, env: dict[str, str]) -> Iterator[tuple[str, str]]:
+    for name, value in env.items():
+        if not _VARIABLE.fullmatch(name) or "\0" in value:
+            yield key, f"{name!r} cannot be set as an environment variable"
+
+
+def _wait_mistakes(wait: Wait) -> Iterator[str]:
+    if (wait.condition is not None) + (wait.field is not None) + wait.rollout != 1:
+        yield "give exactly one of condition, field and rollout"
+    if wait.equals is not None and wait.field is None:
+        yield "equals needs a field"
+    if wait.resource.startswith("-"):
+        yield f"{wait.resource!r} looks like an option. Give KIND/NAME"
+
+
+if __name__ == "__main__":
+    print(json.dumps(schema(), indent=2))

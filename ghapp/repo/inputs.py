@@ -1,0 +1,139 @@
+"""The repository files that one root reads."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from ghapp.model.globs import fixed_prefix, path_matches
+from ghapp.repo import hcl
+from ghapp.repo.syntax import Form
+from ghapp.repo.tree import SYMLINK, Resolved, TooLarge, Tree, join, parent
+from ghapp.repo.values import REPOSITORY, UNKNOWN, Scope
+
+_WORD = re.compile(r"""[^\s"'`=,;:()<>|&]+""")
+_WILDCARD = re.compile(r"[*?\[{].*", re.DOTALL)
+_PROSE = re.compile(r"(?i)(readme|changelog|licen[cs]e|contributing|codeowners)(\.\w+)?|planpost\.yml")
+_STATE = re.compile(r".*\.tfstate(\.backup|\.lock\.info)?")
+
+
+class Inputs:
+    """Collects them. The engine resolves every relative path from the root, whichever module holds it."""
+
+    def __init__(self, tree: Tree, root: str) -> None:
+        self.files: set[str] = set()
+        self.escapes: list[str] = []  # paths that certainly leave the repository
+        self._tree = tree
+        self._root = root
+        self._taken: set[str] = set()
+
+    def add(self, found: Resolved, written: str | None = None) -> str | None:
+        """Adds a file and the links that lead to it. With `written`, leaving the repository is an error."""
+        self.files.update(found.links)
+        if found.path is None and written is not None:
+            self.escapes.append(found.links[-1] if found.links else written)
+        elif found.path in self._tree.modes:
+            self.files.add(found.path)
+        return found.path if self._tree.is_file(found.path) else None
+
+    def add_file(self, path: str) -> str | None:
+        """`path` is from the root. Gives the real path, if it is a file."""
+        return self.add(self._tree.resolve(path if path.startswith("/") else join(self._root, path)), path)
+
+    def add_pattern(self, pattern: str) -> None:
+        """A glob from the repository root. A directory stands for everything in it."""
+        prefix = fixed_prefix(pattern)
+        start = self._tree.resolve(prefix)
+        self.add(start, pattern)
+        if start.path is not None:
+            offset = 0 if start.path == "." else len(start.path)
+            for path in self._tree.under(start.path):
+                if path_matches(f"{pattern}/**", f"{prefix}/{path[offset:]}"):
+                    self._add_whole(self._tree.resolve(path))
+
+    def add_reads(self, scope: Scope, unsure: Scope) -> None:
+        """`unsure` is the same module with the root's variables unknown, since the environment may set them."""
+        for call in scope.facts.file_calls:
+            self._add_call(call, unsure, certain=True)
+            self._add_call(call, scope, certain=False)
+        for mention in scope.facts.mentions:
+            for value in scope.strings(mention.expression):
+                for word in [value] if mention.is_path else _WORD.findall(value):
+                    self._add_mention(word, mention)
+
+    def _add_call(self, call: Form, scope: Scope, certain: bool) -> None:
+        paths = scope.strings(call.parts[0])
+        if call.kind == "fileset":
+            patterns = scope.strings(call.parts[-1])
+            paths = [f"{path}/{_WILDCARD.sub(UNKNOWN, pattern)}" for path in paths for pattern in patterns]
+        for path in paths:
+            if UNKNOWN in path:
+                self._add_computed(path)
+            elif found := self._locate(path):
+                required = bool(found.links) or (certain and len(paths) == 1 and call.kind != "fileexists")
+                is_new = found.path not in self.files
+                file = self.add(found, path.replace(REPOSITORY, "") if required else None)
+                if file and is_new and call.kind == "templatefile":
+                    self._add_template(file, scope)
+
+    def _add_template(self, file: str, scope: Scope) -> None:
+        try:
+            calls = self._tree.parsed(file, hcl.template_file_calls)
+        except TooLarge:
+            self._add_computed(UNKNOWN)
+            return
+        for call in calls:
+            self._add_call(call, scope, certain=False)
+
+    def _add_mention(self, word: str, mention: hcl.Mention) -> None:
+        """Only what exists counts, and a bare word is taken for a directory only in an argument that holds paths."""
+        word = _WILDCARD.sub(UNKNOWN, word)
+        start = word.partition(UNKNOWN)[0]
+        if UNKNOWN in word:
+            if mention.directories and "/" in start:
+                self._add_computed(word)
+        elif word and (found := self._locate(word)):
+            if found.path in self._tree.modes:
+                self.add(found)
+            elif mention.directories and (mention.is_path or "/" in word):
+                self._add_whole(found)
+
+    def _add_computed(self, path: str) -> None:
+        start = path.partition(UNKNOWN)[0]
+        if found := self._locate(start[: start.rfind("/") + 1]):
+            self._add_whole(found)
+
+    def _add_whole(self, found: Resolved) -> None:
+        pending = [found]
+        while pending:
+            found = pending.pop()
+            self.add(found)
+            if found.path in self._tree.directories and found.path and found.path not in self._taken:
+                self._taken.add(found.path)
+                for path in self._content(found.path):
+                    if self._tree.modes[path] == SYMLINK:
+                        pending.append(self._tree.resolve(path))
+                    else:
+                        self.files.add(path)
+
+    def _content(self, directory: str) -> Iterator[str]:
+        """A computed path that starts in a module's directory is not after the README beside the code."""
+        for path in self._tree.under(directory):
+            is_prose = _PROSE.fullmatch(posixpath.basename(path))
+            if not (is_prose and hcl.configuration_files(self._tree.directories[parent(path)], None)):
+                yield path
+
+    def _locate(self, path: str) -> Resolved | None:
+        """None for an absolute path, which is the machine's and not the repository's."""
+        if path.startswith(REPOSITORY):
+            return self._tree.resolve(f".{path.removeprefix(REPOSITORY)}")
+        return None if path.startswith(("/", "~")) else self._tree.resolve(join(self._root, path))
+
+    def committable(self) -> tuple[str, ...]:
+        """State and ignored files are left out: they differ between checkouts, and may hold secrets."""
+        return tuple(
+            sorted(
+                path
+                for path in self.files - self._tree.ignored
+                if not _STATE.fullmatch(path) and ".terraform" not in path.split("/")
+            )
+        )
