@@ -14,7 +14,7 @@ from ghapp.engine.cache import cache_directory
 from ghapp.engine.install import PROGRAMS, TITLES, _cached, _managed, _on_path, _probed
 from ghapp.model.errors import PlanpostError
 from ghapp.server import isolation, tables
-from ghapp.server.database import connect
+from ghapp.server.database import connect, lets_anyone_in
 from ghapp.server.findings import Finding, fine, problem, warning
 from ghapp.server.settings import Settings
 from ghapp.server.store import Store
@@ -62,9 +62,7 @@ def _postgresql(engine: Engine) -> Finding:
     question = "SELECT current_user, current_database(), has_database_privilege(current_database(), 'CREATE')"
     with engine.connect() as connection:
         user, name, may_create = connection.exec_driver_sql(question).one()
-        # A server that trusts the connection ignores the password in the URL.
-        asked = connection.connection.pgconn.used_password
-    if not asked:
+    if lets_anyone_in(engine):
         return problem(
             f"PostgreSQL let {user} in without asking for a password, so it would let a pull request's code in too.",
             "Use scram-sha-256 in pg_hba.conf in place of trust, peer and ident, and reload the server.",

@@ -1,17 +1,8 @@
 import pytest
 
-from tests.support.hub import validated_hub
+from tests.standin.conftest import hub, repo
 
-
-@pytest.fixture
-def hub(tmp_path):
-    with validated_hub(tmp_path / "hub") as hub:
-        yield hub
-
-
-@pytest.fixture
-def repo(hub):
-    return hub.create_repository("acme/infra", {"main.tf": ""})
+__all__ = ["hub", "repo"]
 
 
 @pytest.fixture(autouse=True)

@@ -33,6 +33,7 @@ def doctor(hub, repo, receiver, settings_path):
     url = f"http://127.0.0.1:{receiver.port}"
     hub.webhook_url = f"{url}/webhook"
     hub.ping()
+    hub.deliveries.flush()
     healthy = {
         "GITHUB_URL": hub.url,
         "PUBLIC_URL": url,

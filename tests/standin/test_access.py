@@ -59,6 +59,8 @@ def test_expired_token_is_refused_and_a_new_one_works(hub, token, client):
     hub.expire_tokens()
     assert status_of(Api(hub.api_url, FixedToken(old)).get, "/repos/acme/infra") == 401
     assert client.default_branch() == "main"
+    hub.token_lifetime = 0
+    assert status_of(Api(hub.api_url, FixedToken(token.token(renew=True))).get, "/repos/acme/infra") == 401
 
 
 def test_uninstalling_ends_access(hub, client):
@@ -89,6 +91,8 @@ def test_actions_token_fires_no_events_and_can_be_read_only(hub, repo, pull):
 @pytest.mark.parametrize(("login", "push"), [("reviewer", True), ("reader", False), ("stranger", None)])
 def test_sign_in_gives_a_token_with_the_users_own_access(hub, repo, login, push):
     query = {"client_id": hub.client_id, "redirect_uri": "http://127.0.0.1/back", "state": "kept"}
+    # The verifier and its challenge are the example in RFC 7636.
+    query |= {"code_challenge": "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM", "code_challenge_method": "S256"}
     page = requests.get(f"{hub.url}/login/oauth/authorize", query)
     assert 'value="reviewer"' in page.text
     back = requests.post(page.url, {"login": login}, allow_redirects=False).headers["Location"]
@@ -97,6 +101,7 @@ def test_sign_in_gives_a_token_with_the_users_own_access(hub, repo, login, push)
 
     def exchange(secret):
         form = {"client_id": hub.client_id, "client_secret": secret, "code": returned["code"]}
+        form["code_verifier"] = "dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk"
         return requests.post(f"{hub.url}/login/oauth/access_token", form, headers={"Accept": "application/json"}).json()
 
     assert exchange("wrong") == {"error": "incorrect_client_credentials"}

@@ -44,6 +44,7 @@ def test_reacting_twice_leaves_one_reaction(pull, client):
     comment = pull.comment("author", "/plan")
     client.react(comment.id)
     client.react(comment.id)
+    assert client.api.get(f"{client.path}/issues/comments/{comment.id}")["reactions"]["eyes"] == 1
     [reaction] = client.api.get(f"{client.path}/issues/comments/{comment.id}/reactions")
     assert (reaction["content"], reaction["user"]["login"]) == ("eyes", "planpost[bot]")
 
@@ -55,7 +56,7 @@ def test_check_output_is_limited_in_bytes(repo, pull, client):
     assert repo.check_runs == []
     run = client.api.send("POST", path, check_body(pull, "e" * 65_535, annotations=50))
     client.api.send("PATCH", f"{path}/{run['id']}", {"output": check_body(pull, annotations=2)["output"]})
-    assert len(pull.check("plan").annotations) == 52
+    assert client.api.get(f"{path}/{run['id']}")["output"]["annotations_count"] == 52
 
 
 def test_fifty_one_annotations_are_refused(hub, pull, client):
@@ -124,7 +125,7 @@ def test_issues_and_labels(repo, pull, client):
     api.send("POST", f"{path}/1/labels", {"labels": ["drift", "planpost/destroys"]})
     assert ["pull_request" in each for each in api.get(path, labels="drift")] == [False, True]
     api.send("DELETE", f"{path}/1/labels/planpost%2Fdestroys")
-    assert pull.labels == ["drift"]
+    assert [label["name"] for label in api.get(f"{path}/1")["labels"]] == ["drift"]
     api.send("PATCH", f"{path}/{number}", {"state": "closed", "body": "None"})
     assert api.get(path, creator="planpost[bot]") == []
     assert [(issue.state, issue.body) for issue in repo.issues] == [("closed", "None")]

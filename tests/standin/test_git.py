@@ -70,6 +70,7 @@ def test_merge_methods(repo, pull, client, method, parents, added):
     assert (len(repo.git.show(tip).parents), len(repo.git.log(tip, f"^{before}"))) == (parents, added)
     seen = client.pull(1)
     assert (seen.phase, seen.merge_commit, seen.merged_by) == ("merged", tip, "reviewer")
+    assert [each["number"] for each in client.api.get(f"{client.path}/commits/{tip}/pulls")] == [1]
 
 
 def test_rebase_keeps_the_diff_and_moves_reviews(hub, repo, pull):
@@ -79,6 +80,11 @@ def test_rebase_keeps_the_diff_and_moves_reviews(hub, repo, pull):
     assert repo.git.show(pull.head).parents == (base,)
     assert list(repo.git.changes(base, pull.head)) == ["live/db/main.tf"]
     assert hub.deliveries.last("push").payload["forced"]
+
+
+def test_updating_a_branch_merges_its_base_in(repo, pull):
+    parents = (pull.head, repo.commit("main", {"main.tf": "moved on\n"}))
+    assert repo.git.show(pull.update_branch()).parents == parents
 
 
 def test_conflict_cannot_be_merged(repo, pull, client):

@@ -57,6 +57,11 @@ def test_wrong_webhooks_are_caught(hub, pull):
     assert "$.pull_request.state" in openapi.webhook_problems("pull_request", wrong)[0]
 
 
+def test_call_that_the_stand_in_does_not_serve_fails_the_test(tmp_path):
+    with pytest.raises(NotImplementedError, match="GET /api/v3/meta"), validated_hub(tmp_path) as hub:
+        requests.get(f"{hub.api_url}/meta")
+
+
 def test_validated_hub_fails_the_test_that_used_it(tmp_path):
     with pytest.raises(AssertionError, match="no parameter verbose"), validated_hub(tmp_path) as hub:
         requests.get(f"{hub.api_url}/app?verbose=1", headers={"Authorization": f"Bearer {app_jwt(hub)}"})

@@ -19,7 +19,7 @@ from tests.support import tools
 REST = "@octokit/openapi@24.0.0"
 WEBHOOKS = "@octokit/openapi-webhooks@12.1.0"
 GRAPHQL = "@octokit/graphql-schema@16.0.0"
-# Planpost must work on both.
+# REST calls must suit both. Webhooks are checked against the first, since the second describes no `merge_group`.
 PRODUCTS = ("api.github.com", "ghes-3.19")
 PREFIX = "/api/v3"
 # Any operation can give these, though few of their descriptions say so.

@@ -65,6 +65,9 @@ def _admit() -> Response | None:
 def _failure(error: Exception) -> Response:
     if isinstance(error, Refusal):
         return _error(error.status, error.message)
+    if request.url_rule is None and request.path.startswith("/api/"):
+        # A quiet 404 would pass for GitHub's own "there is none".
+        error = NotImplementedError(f"{request.method} {request.path} is not served")
     if isinstance(error, HTTPException):
         return _error(error.code or 500, error.name)
     hub().crashes.append(error)

@@ -25,12 +25,6 @@ def list_installations() -> Response:
     return paged(list(hub().installations.values()), lambda each: accounts.installation(hub(), each))
 
 
-@route("GET", "/app/installations/<int:id>")
-def get_installation(id: int) -> Json:
-    as_app()
-    return accounts.installation(hub(), _installation(id))
-
-
 @route("GET", "/repos/~/installation")
 def get_repository_installation(repository: Repository) -> Json:
     as_app()
@@ -69,12 +63,6 @@ def create_token(id: int) -> tuple[Json, int]:
     if grant.repositories:
         answer["repositories"] = [accounts.repository(each) for each in grant.repositories]
     return answer | {"repository_selection": "selected"}, 201
-
-
-@route("DELETE", "/installation/token")
-def revoke_token() -> tuple[str, int]:
-    caller().expires = 0
-    return "", 204
 
 
 @route("GET", "/app/hook/config")

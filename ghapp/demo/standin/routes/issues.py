@@ -98,11 +98,6 @@ def _checked(sent: Json) -> Json:
     return sent
 
 
-@route("GET", "/repos/~/issues/<int:number>/labels")
-def list_labels(repository: Repository, number: int) -> Response:
-    return paged(conversation.labels(_issue(repository, number, "read")[0]), dict)
-
-
 @route("POST", "/repos/~/issues/<int:number>/labels")
 def add_labels(repository: Repository, number: int) -> list[Json]:
     issue, user = _issue(repository, number, "write")
@@ -154,13 +149,6 @@ def edit_comment(repository: Repository, id: int) -> Json:
     issue, comment, user = _comment(repository, id, "write")
     issue.edit_comment(comment, body("body")["body"], user=user)
     return conversation.comment(issue, comment)
-
-
-@route("DELETE", "/repos/~/issues/comments/<int:id>")
-def delete_comment(repository: Repository, id: int) -> tuple[str, int]:
-    issue, comment, user = _comment(repository, id, "write")
-    issue.delete_comment(comment, user=user)
-    return "", 204
 
 
 @route("GET", "/repos/~/issues/comments/<int:id>/reactions")

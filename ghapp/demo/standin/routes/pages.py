@@ -1,11 +1,10 @@
 """Pages to look at. They need no sign-in."""
 
-import re
-
 from flask import Blueprint, Response, render_template
 from markupsafe import Markup
 
 from ghapp.demo.standin.routes.calls import find_repository, found, hub
+from ghapp.render.html import fragment
 
 routes = Blueprint("pages", __name__)
 
@@ -18,9 +17,7 @@ def forbid_scripts(response: Response) -> Response:
 
 @routes.app_template_filter("markdown")
 def markdown(text: str) -> Markup:
-    from ghapp.render.html import fragment
-
-    return Markup(fragment(re.sub(r"(?ms)^<!--.*?-->", "", text)))
+    return Markup(fragment(text))
 
 
 @routes.get("/")

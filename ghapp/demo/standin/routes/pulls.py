@@ -98,7 +98,7 @@ def graphql() -> Json:
             repository = find_repository(arguments["owner"], arguments["name"])
             permit(repository, "read", "pull_requests")
             pull = find_pull(repository, arguments["number"])
-            known = {"reviewDecision": rules.review_decision(pull), "headRefOid": pull.head}
+            known = {"reviewDecision": rules.review_decision(pull)}
             fields = {name: known[name] for name in re.findall(r"\w+", query[3])}
         except KeyError as error:
             return {"errors": [{"message": f"Missing argument or unknown field {error}"}]}

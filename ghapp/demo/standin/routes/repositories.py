@@ -17,13 +17,6 @@ def get_repository(repository: Repository) -> Json:
     return accounts.repository(repository) | {"permissions": _abilities(role)}
 
 
-@route("GET", "/repositories/<int:id>")
-def get_repository_by_id(id: int) -> Json:
-    repository = found(next((each for each in hub().repositories.values() if each.id == id), None))
-    permit(repository, "read", "metadata")
-    return accounts.repository(repository)
-
-
 @route("GET", "/repos/~/collaborators/<login>/permission")
 def get_permission(repository: Repository, login: str) -> Json:
     permit(repository, "read", "metadata")
