@@ -107,6 +107,21 @@ def test_review_decision_follows_code_owners(hub, repo, pull, client):
     assert not client.wants_review(1)
 
 
+def test_last_editor_of_a_comment_or_an_issue(repo, pull, client):
+    def editor(path):
+        query = "query($id: ID!) { node(id: $id) { ... on Comment { editor { login } } } }"
+        return client.api.graphql(query, id=client.api.get(f"{client.path}/issues/{path}")["node_id"])["node"]["editor"]
+
+    comment, issue = client.comment(1, "first"), repo.open_issue("author", "Drift", "first")
+    assert [editor(f"comments/{comment.id}"), editor(issue.number)] == [None, None]
+    client.edit_comment(comment.id, "second")
+    client.api.send("PATCH", f"{client.path}/issues/{issue.number}", {"body": "second"})
+    assert [editor(f"comments/{comment.id}"), editor(issue.number)] == [{"login": "planpost"}] * 2
+    pull.edit_comment(pull.comments[0], "first", user="admin")
+    issue.edit("first", user="admin")
+    assert [editor(f"comments/{comment.id}"), editor(issue.number)] == [{"login": "admin"}] * 2
+
+
 def test_pulls_are_filtered_and_sorted(repo, pull, client):
     repo.open_pull("second", {"b": "b"}).close()
     repo.open_pull("third", {"c": "c"}, base="change")

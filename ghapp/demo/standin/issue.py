@@ -34,6 +34,7 @@ class Issue:
         self.author = author
         self.title = title
         self.body = body
+        self.editor: str | None = None
         self.state = "open"
         self.state_reason: str | None = None
         self.labels: list[str] = []
@@ -50,6 +51,13 @@ class Issue:
         self.updated_at = self.hub.clock.stamp(user)
         return self.updated_at
 
+    def edit(self, body: str | None, *, user: str | None = None) -> None:
+        """Changes the description, as its author unless another user is given."""
+        with self.hub.changing():
+            if body != self.body:
+                self.body, self.editor = body, user or self.author
+                self.touch(self.editor)
+
     def comment(self, user: str, text: str) -> Comment:
         with self.hub.changing():
             body, now = checked_body(text), self.touch(user)
@@ -64,8 +72,9 @@ class Issue:
             if checked_body(text) == comment.body:
                 return
             comment.earlier.append(comment.body)
-            comment.body, comment.updated_at = text, self.touch(user or comment.user)
-            events.issue_comment(self, comment, "edited", user or comment.user)
+            comment.editor = user or comment.user
+            comment.body, comment.updated_at = text, self.touch(comment.editor)
+            events.issue_comment(self, comment, "edited", comment.editor)
 
     def delete_comment(self, comment: Comment, *, user: str = "admin") -> None:
         with self.hub.changing():

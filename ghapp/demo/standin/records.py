@@ -37,6 +37,7 @@ class Comment:
     body: str
     created_at: int
     updated_at: int
+    editor: str | None = None
     earlier: list[str] = field(default_factory=list, repr=False)  # the bodies that edits replaced, oldest first
     reactions: list[Reaction] = field(default_factory=list)
 

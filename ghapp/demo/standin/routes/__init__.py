@@ -11,13 +11,25 @@ from werkzeug.exceptions import HTTPException
 
 from ghapp.demo.standin.faults import Fault
 from ghapp.demo.standin.records import Exchange, Refusal
-from ghapp.demo.standin.routes import apps, checks, git, issues, pages, pulls, registration, repositories, signin
+from ghapp.demo.standin.routes import (
+    apps,
+    checks,
+    git,
+    graphql,
+    issues,
+    pages,
+    pulls,
+    registration,
+    repositories,
+    signin,
+)
 from ghapp.demo.standin.routes.calls import api, hub
 
 if TYPE_CHECKING:
     from ghapp.demo.standin.hub import StandIn
 
-__all__ = ["application", "apps", "checks", "issues", "repositories"]
+# Importing these adds their routes to `api`.
+__all__ = ["application", "apps", "checks", "issues", "pulls", "repositories"]
 
 API_VERSION = "2022-11-28"
 
@@ -28,7 +40,7 @@ def application(standin: StandIn) -> Flask:
     flask.extensions["codes"] = {}
     flask.jinja_options = {"loader": PackageLoader("ghapp.templates", "standin"), "autoescape": True}
     flask.register_blueprint(api, url_prefix="/api/v3")
-    for module in (pulls, git, pages, registration, signin):
+    for module in (graphql, git, pages, registration, signin):
         flask.register_blueprint(module.routes)
     flask.before_request(_admit)
     flask.after_request(_finish)

@@ -82,7 +82,8 @@ def edit_issue(repository: Repository, number: int) -> Json:
     sent = _checked(body())
     if sent.get("state", issue.state) != issue.state:
         (issue.close if sent["state"] == "closed" else issue.reopen)(user)
-    for name in sent.keys() & {"title", "body", "labels", "state_reason"}:
+    issue.edit(sent.get("body", issue.body), user=user)
+    for name in sent.keys() & {"title", "labels", "state_reason"}:
         setattr(issue, name, sent[name])
     issue.touch(user)
     return conversation.issue(issue)

@@ -1,10 +1,6 @@
-"""Pull requests, over REST and GraphQL."""
+"""Pull requests."""
 
-import json
-import re
-from typing import Any
-
-from flask import Blueprint, Response, request
+from flask import Response, request
 
 from ghapp.demo.standin import rules
 from ghapp.demo.standin.gitstore import Conflict
@@ -12,15 +8,8 @@ from ghapp.demo.standin.payloads import conversation
 from ghapp.demo.standin.pull import Pull
 from ghapp.demo.standin.records import Json, NotFound, Refusal
 from ghapp.demo.standin.repository import Repository
-from ghapp.demo.standin.routes.calls import body, caller, find_repository, hub, paged, permit, route
+from ghapp.demo.standin.routes.calls import body, paged, permit, route
 from ghapp.demo.standin.routes.issues import in_order, in_state
-
-routes = Blueprint("graphql", __name__)
-
-# The one query that is understood.
-QUERY = re.compile(
-    r"[^{]*\{\s*repository\s*\((.*?)\)\s*\{\s*pullRequest\s*\((.*?)\)\s*\{([\w\s,]+)\}\s*\}\s*\}\s*", re.S
-)
 
 
 def find_pull(repository: Repository, number: int) -> Pull:
@@ -82,32 +71,3 @@ def merge_pull(repository: Repository, number: int) -> Json:
     except Conflict as error:
         raise Refusal(405, "This branch can't be rebased") from error
     return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
-
-
-@routes.post("/api/graphql")
-def graphql() -> Json:
-    """Failures other than a bad token are answered with status 200."""
-    with hub().changing():
-        caller()
-        sent = body("query")
-        query = QUERY.fullmatch(sent["query"])
-        if not query:
-            return {"errors": [{"message": "The stand-in answers only repository { pullRequest { … } }"}]}
-        try:
-            arguments = _arguments(f"{query[1]} {query[2]}", sent.get("variables") or {})
-            repository = find_repository(arguments["owner"], arguments["name"])
-            permit(repository, "read", "pull_requests")
-            pull = find_pull(repository, arguments["number"])
-            known = {"reviewDecision": rules.review_decision(pull)}
-            fields = {name: known[name] for name in re.findall(r"\w+", query[3])}
-        except KeyError as error:
-            return {"errors": [{"message": f"Missing argument or unknown field {error}"}]}
-        except Refusal as refusal:
-            kind = "NOT_FOUND" if refusal.status == 404 else "FORBIDDEN"
-            return {"data": {"repository": None}, "errors": [{"type": kind, "message": refusal.message}]}
-        return {"data": {"repository": {"pullRequest": fields}}}
-
-
-def _arguments(text: str, variables: Json) -> dict[str, Any]:
-    pairs = re.findall(r'(\w+)\s*:\s*(\$\w+|"[^"]*"|\d+)', text)
-    return {name: variables[value[1:]] if value.startswith("$") else json.loads(value) for name, value in pairs}
