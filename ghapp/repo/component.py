@@ -62,7 +62,7 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
     facts = modules.at(root, engine).facts
     arguments = _variables(tree, root, entry, inputs)
     scope = Scope(facts=facts, directory=root, root=root, workspace=workspace, arguments=arguments)
-    backend, settings = _backend(tree, scope, entry, inputs)
+    backend, settings = _backend(scope, entry, inputs)
     instances = _instances(modules, scope, engine, inputs)
     _add_inputs(tree, root, entry, instances, inputs)
     location = states.locate(backend, settings, workspace, root)
@@ -82,7 +82,7 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
     )
     problems = (
         *_unsafe(entry, inputs),
-        *_unreadable(tree, component, instances),
+        *_unreadable(tree, component, instances, inputs),
         *_misleading(tree, config, entry, component, settings, instances),
     )
     component = msgspec.structs.replace(
@@ -98,11 +98,11 @@ def _variables(tree: Tree, root: str, entry: Entry, inputs: Inputs) -> hcl.Argum
     values: hcl.Arguments = {}
     for name in (*automatic, *entry.var_files):
         if file := inputs.add_file(name):
-            values |= tree.parsed(file, hcl.values_parser_for(name))
+            values |= inputs.values_in(file, name)
     return values
 
 
-def _backend(tree: Tree, scope: Scope, entry: Entry, inputs: Inputs) -> tuple[str, dict[str, Value]]:
+def _backend(scope: Scope, entry: Entry, inputs: Inputs) -> tuple[str, dict[str, Value]]:
     block = scope.facts.backend
     arguments = dict(block.arguments) if block else {}
     for each in entry.backend_config:
@@ -110,7 +110,7 @@ def _backend(tree: Tree, scope: Scope, entry: Entry, inputs: Inputs) -> tuple[st
         if is_pair:
             arguments[key.strip()] = value
         elif file := inputs.add_file(each):
-            arguments |= tree.parsed(file, hcl.values_parser_for(each))
+            arguments |= inputs.values_in(file, each)
         else:  # made by a hook, perhaps; it could override anything
             arguments = dict.fromkeys([*arguments, "path", "prefix"], UNKNOWN)
     if block is None:
@@ -209,14 +209,13 @@ def _unsafe(entry: Entry, inputs: Inputs) -> Iterator[Notice]:
         yield notice("repo.outside", path=path)
 
 
-def _unreadable(tree: Tree, component: Component, instances: list[_Instance]) -> Iterator[Notice]:
+def _unreadable(tree: Tree, component: Component, instances: list[_Instance], inputs: Inputs) -> Iterator[Notice]:
     if not instances[0].module.files:
         yield notice("repo.no_root", path=component.path)
     if len(instances) > MAX_MODULE_CALLS or len(instances[-1].address) > MAX_MODULE_DEPTH:
         yield notice("repo.too_many_modules", calls=MAX_MODULE_CALLS, depth=MAX_MODULE_DEPTH)
-    for instance in instances:
-        for path in instance.module.unreadable:
-            yield notice("repo.too_large", path=path, mebibytes=MAX_FILE_BYTES >> 20)
+    for path in (*inputs.oversized, *(path for instance in instances for path in instance.module.unreadable)):
+        yield notice("repo.too_large", path=path, mebibytes=MAX_FILE_BYTES >> 20)
     if pointer := tree.first_lfs_pointer(component.inputs):
         yield notice("repo.lfs", path=pointer)
 

@@ -22,6 +22,7 @@ class Inputs:
     def __init__(self, tree: Tree, root: str) -> None:
         self.files: set[str] = set()
         self.escapes: list[str] = []  # paths that certainly leave the repository
+        self.oversized: list[str] = []
         self._tree = tree
         self._root = root
         self._taken: set[str] = set()
@@ -38,6 +39,14 @@ class Inputs:
     def add_file(self, path: str) -> str | None:
         """`path` is from the root. Gives the real path, if it is a file."""
         return self.add(self._tree.resolve(path if path.startswith("/") else join(self._root, path)), path)
+
+    def values_in(self, file: str, name: str) -> hcl.Arguments:
+        """What a variable or backend file assigns. Its syntax goes by `name`, which may be a link's."""
+        try:
+            return self._tree.parsed(file, hcl.values_parser_for(name))
+        except TooLarge:
+            self.oversized.append(file)
+            return {}
 
     def add_pattern(self, pattern: str) -> None:
         """A glob from the repository root. A directory stands for everything in it."""

@@ -69,11 +69,10 @@ def _stands_alone(modules: Modules, directory: str) -> bool:
 def _only_lends_files(modules: Modules, directory: str, borrowed: set[str], others_have_backends: bool) -> bool:
     """Roots often share provider.tf and the like through links into a directory that is not itself run."""
     module = modules.at(directory)
-    if any(file.path not in borrowed or file.links for file in module.files.values()):
-        return False
+    lent = [file.path in borrowed and not file.links for file in module.files.values()]
     if not module.facts.resource_types and not module.facts.calls:
-        return True
-    return others_have_backends and not module.facts.backend
+        return any(lent)
+    return all(lent) and others_have_backends and not (module.facts.backend and module.facts.backend.arguments)
 
 
 def _awaits_a_caller(modules: Modules, directory: str) -> bool:

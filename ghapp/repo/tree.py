@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 class TooLarge(PlanpostError):
     def __init__(self, path: str) -> None:
-        self.path = path
         super().__init__(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the most that Planpost reads. Split it.")
 
 

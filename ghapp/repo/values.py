@@ -33,7 +33,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "format": _format,
     "join": lambda separator, items: separator.join(items),
     "lower": str.lower,
-    "merge": lambda *maps: {key: value for each in maps for key, value in each.items()},
+    "merge": lambda *maps: {key: value for each in maps if each != UNKNOWN for key, value in each.items()},
     "trimprefix": str.removeprefix,
     "trimspace": str.strip,
     "trimsuffix": str.removesuffix,

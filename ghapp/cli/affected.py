@@ -1,0 +1,81 @@
+"""`planpost affected`."""
+
+import json
+from typing import Any
+
+import click
+
+from ghapp.cli.printing import format_option
+from ghapp.cli.selection import Selection, select, selection_options
+from ghapp.model.components import Affected
+from ghapp.model.notice import notice
+from ghapp.render.escaping import printable
+
+_COMMENT_BYTES = 65_000
+
+
+@click.command("affected")
+@selection_options
+@format_option
+def command(names: tuple[str, ...], base: str | None, everything: bool, format: str) -> None:
+    """List the components that a change affects, and why. Runs no engine.
+
+    Exits 1 if one of them cannot be planned as it stands.
+    """
+    selection = select(names, base, everything)
+    rows = [_row(each, selection) for each in selection.affected]
+    if format == "json":
+        click.echo(json.dumps({"base": selection.base_commit, "components": rows}, indent=2))
+    elif format == "text":
+        click.echo(_text(rows))
+    else:
+        click.echo(_document(rows, format))
+    for row in rows:
+        if row["error"]:
+            click.echo(printable(f"Error: {row['name']}: {row['error']}"), err=True)
+    if any(row["error"] for row in rows):
+        raise SystemExit(1)
+
+
+def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
+    component = affected.component
+    error = None
+    if component.problem:
+        from ghapp.render import notices
+
+        error = notices.text(component.problem)
+    return {
+        "name": component.name,
+        "path": component.path,
+        "deleted": affected.deleted,
+        "reasons": affected.reasons,
+        "workspace": component.workspace,
+        "engine": component.engine,
+        "depends_on": component.depends_on,
+        "downstream": selection.head.dependants(component.name),
+        "error": error,
+    }
+
+
+def _text(rows: list[dict[str, Any]]) -> str:
+    lines = []
+    for row in rows:
+        lines.append(row["name"] + " (deleted)" * row["deleted"])
+        lines += (f"  {reason}" for reason in row["reasons"])
+        if row["downstream"]:
+            lines.append(f"  downstream: {', '.join(row['downstream'])}")
+    return "\n".join(map(printable, lines)) or "No component is affected."
+
+
+def _document(rows: list[dict[str, Any]], format: str) -> str:
+    from ghapp.render import html, notices
+
+    def markdown(shown: int) -> str:
+        return notices.markdown(notice("repo.affected", components=rows[:shown], total=len(rows)))
+
+    shown = len(rows)
+    if format == "html":
+        return html.fragment(markdown(shown))
+    while (size := len(markdown(shown).encode())) > _COMMENT_BYTES:
+        shown = shown * _COMMENT_BYTES // size
+    return markdown(shown)
