@@ -69,9 +69,9 @@ def monorepo(size: int) -> dict[str, str]:
     return files
 
 
-def compare(git: Git) -> float:
+def compare(git: Git, head: str) -> float:
     start = time.perf_counter()
-    found = affected(survey(git.tree("HEAD~")), survey(git.tree("HEAD")))
+    found = affected(survey(git.tree(f"{head}~")), survey(git.tree(head)))
     assert len(found) == ROOTS_PER_MODULE
     return time.perf_counter() - start
 
@@ -79,17 +79,18 @@ def compare(git: Git) -> float:
 def measure(size: int, directory: Path) -> dict[str, float]:
     files = monorepo(size)
     repo = Repo(directory, files)
-    repo.commit({"modules/m3/main.tf": f"# {size}\n"})
+    pushes = [repo.commit({f"modules/m{index}/main.tf": f"# {size} {index}\n"}) for index in (3, 4)]
     with patch.object(hcl, "parse_hcl", wraps=hcl.parse_hcl) as parse:
-        first, again = compare(Git(directory)), compare(Git(directory))
+        first, again = (compare(Git(directory), head) for head in pushes)
     start = time.perf_counter()
     command = [sys.executable, "-m", "ghapp", "affected", "--base", "HEAD~"]
     subprocess.run(command, cwd=directory, check=True, stdout=subprocess.DEVNULL)
     return {
         "planpost affected --base, s": time.perf_counter() - start,
-        "two surveys, nothing cached, s": first,
-        "two surveys, files cached, s": again,
-        "parses for each HCL file": parse.call_count / (sum(not path.endswith(".json") for path in files) + 1),
+        "in process, nothing cached, s": first,
+        "in process, the next push, s": again,
+        "parses for each HCL file": parse.call_count
+        / (sum(not path.endswith(".json") for path in files) + len(pushes)),
     }
 
 

@@ -68,14 +68,17 @@ def _text(rows: list[dict[str, Any]]) -> str:
 
 
 def _document(rows: list[dict[str, Any]], format: str) -> str:
-    from ghapp.render import html, notices
+    from ghapp.render import html, notices, templates
 
     def markdown(shown: int) -> str:
         return notices.markdown(notice("repo.affected", components=rows[:shown], total=len(rows)))
 
     shown = len(rows)
     if format == "html":
-        return html.fragment(markdown(shown))
+        page = templates.environment().get_template("report/page.html.j2")
+        return page.render(
+            title="Affected components", stylesheet=html.stylesheet(), body=html.fragment(markdown(shown))
+        )
     while (size := len(markdown(shown).encode())) > _COMMENT_BYTES:
         shown = shown * _COMMENT_BYTES // size
     return markdown(shown)

@@ -5,11 +5,14 @@ import re
 import subprocess
 import threading
 from collections.abc import Container, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from ghapp.model.errors import PlanpostError
+
+MAX_OUTPUT_BYTES = 256 << 20  # a listing of about two million files, or a diff of that many bytes
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
@@ -44,7 +47,9 @@ class GitError(PlanpostError):
     pass
 
 
-def start(directory: Path, *args: str, env: Mapping[str, str] = {}, **options: Any) -> subprocess.Popen[bytes]:
+def start(
+    directory: Path, *args: str, env: Mapping[str, str] = {}, stdin: int = subprocess.DEVNULL, **options: Any
+) -> subprocess.Popen[bytes]:
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -55,7 +60,7 @@ def start(directory: Path, *args: str, env: Mapping[str, str] = {}, **options: A
         return subprocess.Popen(
             ["git", "-C", directory, *settings, *args],
             env={**inherited, **_FIXED, **env},
-            stdin=subprocess.PIPE,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             **options,
         )
@@ -66,18 +71,26 @@ def start(directory: Path, *args: str, env: Mapping[str, str] = {}, **options: A
 def run(
     directory: Path, *args: str, env: Mapping[str, str] = {}, ok: Container[int] = (0,), **options: Any
 ) -> subprocess.CompletedProcess[bytes]:
-    with start(directory, *args, env=env, stderr=subprocess.PIPE, **options) as process:
-        output, errors = process.communicate()
-    if process.returncode not in ok:
-        raise GitError(f"git {args[0]} failed: {_without_credentials(errors.decode(errors='replace'), env).strip()}")
-    return subprocess.CompletedProcess(args, process.returncode, output, errors)
+    with TemporaryFile() as errors:
+        with start(directory, *args, env=env, stderr=errors, **options) as process:
+            assert process.stdout
+            output = process.stdout.read(MAX_OUTPUT_BYTES + 1)
+            if len(output) > MAX_OUTPUT_BYTES:
+                process.kill()
+                raise GitError(
+                    f"git {args[0]} gave more than {MAX_OUTPUT_BYTES >> 20} MiB, the most that Planpost reads."
+                )
+        if process.returncode not in ok:
+            errors.seek(0)
+            raise GitError(f"git {args[0]} failed: {_without_credentials(errors.read().decode(errors='replace'), env)}")
+    return subprocess.CompletedProcess(args, process.returncode, output)
 
 
 def _without_credentials(message: str, env: Mapping[str, str]) -> str:
     for value in env.values():
         if header := re.search(r"(?i)authorization:.*?(\S+)\s*$", value):
             message = message.replace(header[1], "***")
-    return re.sub(r"(?<=://)[^/\s]*@", "", message)[-2000:]
+    return re.sub(r"(?<=://)[^/\s]*@", "", message).strip()[-2000:]
 
 
 class Blobs:
@@ -118,13 +131,15 @@ class Blobs:
 
     def _request(self, blob: str) -> tuple[int, IO[bytes]]:
         if self._pipes is None:
-            process = start(self._directory, "cat-file", "--batch", env=self._env, stderr=subprocess.DEVNULL)
+            process = start(
+                self._directory, "cat-file", "--batch", env=self._env, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
             self._cleanup.enter_context(process)
             assert process.stdin and process.stdout
             self._pipes = process.stdin, process.stdout
         requests, answers = self._pipes
-        requests.write(f"{blob}\n".encode())
-        requests.flush()
+        with suppress(BrokenPipeError):  # then there is no answer either
+            os.write(requests.fileno(), f"{blob}\n".encode())
         header = answers.readline().split()
         if len(header) != 3:
             raise GitError(f"Git cannot read the object {blob}. Fetch the repository again.")

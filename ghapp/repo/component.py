@@ -76,7 +76,7 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
         versions=_versions(tree, root, engine, config, entry, instances),
         backend=Backend(backend, _local_path(backend, settings, workspace)),
         state=location.identity(root, workspace, *(each for each in entry.backend_config if "=" not in each)),
-        inputs=inputs.committable(),
+        inputs=inputs.finish(),
         outputs=tuple(sorted(facts.outputs)),
         protections=tuple(each for instance in instances for each in _protections(instance)),
     )

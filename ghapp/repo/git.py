@@ -115,7 +115,7 @@ class Git:
 
     def checkout(self, sha: str, destination: Path) -> None:
         """Writes the commit's files byte for byte into an empty directory. A submodule is an empty directory."""
-        listing = self._listing(sha)
+        listing = _listing(self._records(sha))
         if unsafe := next((path for path in listing if {"", ".", "..", ".git"} & set(path.lower().split("/"))), None):
             raise GitError(f"The commit holds a path that cannot be checked out safely: {unsafe!r}.")
         blobs = Blobs(self._store, self._location)
@@ -130,16 +130,11 @@ class Git:
             raise GitError(f"Cannot check out {sha[:7]}: {error}.") from error
 
     def tree(self, sha: str) -> Tree:
-        return CommittedTree(self._listing(sha), Blobs(self._store, self._location))
+        records = self._records(sha)
+        return CommittedTree(_listing(records), hashlib.sha256(records).hexdigest(), Blobs(self._store, self._location))
 
-    def _listing(self, sha: str) -> dict[str, tuple[str, str]]:
-        listing = {}
-        records = os.fsdecode(self._run("ls-tree", "-r", "-z", "--full-tree", "--end-of-options", sha).stdout)
-        for record in records.split("\0")[:-1]:
-            details, _, path = record.partition("\t")
-            mode, _, blob = details.split()
-            listing[path] = mode, blob
-        return listing
+    def _records(self, sha: str) -> bytes:
+        return self._run("ls-tree", "-r", "-z", "--full-tree", "--end-of-options", sha).stdout
 
     def _authorship(self, *revisions: str) -> list[tuple[str, str]]:
         log = self._line("rev-list", "--no-commit-header", "--format=%P%x09%ae %at %s", *revisions, "--")
@@ -166,6 +161,16 @@ class Git:
 
     def _line(self, *args: str, ok: Container[int] = (0,)) -> str:
         return self._run(*args, ok=ok).stdout.decode(errors="replace").rstrip("\n")
+
+
+def _listing(records: bytes) -> dict[str, tuple[str, str]]:
+    """Each path, with its mode and object id."""
+    listing = {}
+    for record in os.fsdecode(records).split("\0")[:-1]:
+        details, _, path = record.partition("\t")
+        mode, _, blob = details.split()
+        listing[path] = mode, blob
+    return listing
 
 
 @contextmanager

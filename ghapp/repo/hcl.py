@@ -37,7 +37,7 @@ class Mention(NamedTuple):
     """A string that may name a file for a provider or a command to read."""
 
     expression: Expression
-    directories: bool  # a directory that it names is read, rather than being the start of a longer path
+    consumed: bool  # it goes to a provider or a downloaded module, rather than into a local, variable or output
     is_path: bool  # the argument's name says that it is a path
 
 
@@ -247,8 +247,8 @@ def _scan(facts: Facts, block: Block, top: Block) -> None:
             facts.uses_workspace |= not _WORKSPACE.isdisjoint(walk(expression))
         if name not in _NEVER_READ and top.labels[:1] != ("terraform_remote_state",):
             strings = [expression] if is_path else []
-            strings += (each for each in _strings(expression) if not (is_path and each is expression))
-            facts.mentions += (Mention(each, consumes, is_path and each is expression) for each in strings)
+            facts.mentions += (Mention(each, consumes, True) for each in strings)
+            facts.mentions += (Mention(each, consumes, False) for each in path_like(expression) if each not in strings)
     for inner in block.blocks:
         _scan(facts, inner, top)
 
@@ -261,14 +261,19 @@ def _file_calls(expression: Expression) -> Iterator[Form]:
     return (each for each in walk(expression) if isinstance(each, Form) and _is_file_call(each))
 
 
-def _strings(expression: Expression) -> Iterator[Expression]:
+def path_like(expression: Expression) -> Iterator[Expression]:
     """The outermost strings that could hold a path, apart from the paths given to file functions."""
     if isinstance(expression, str):
         if "." in expression or "/" in expression:
             yield expression
     elif isinstance(expression, Form):
-        if expression.kind in (TEMPLATE, "format", "join"):
+        if expression.kind in (TEMPLATE, "format", "join") and any(map(_could_separate, walk(expression))):
             yield expression
         if expression.kind != TEMPLATE:
             for part in expression.parts[_is_file_call(expression) :]:
-                yield from _strings(part)
+                yield from path_like(part)
+
+
+def _could_separate(part: Expression) -> bool:
+    """Leaves out names such as "${var.name}-logs", by far the commonest templates."""
+    return isinstance(part, str) and any(char in part for char in "./ ")

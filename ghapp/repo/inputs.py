@@ -26,6 +26,9 @@ class Inputs:
         self._tree = tree
         self._root = root
         self._taken: set[str] = set()
+        # A directory in a local or a variable counts only if some path could not be traced back to its start.
+        self._named_directories: list[Resolved] = []
+        self._lost_a_path = False
 
     def add(self, found: Resolved, written: str | None = None) -> str | None:
         """Adds a file and the links that lead to it. With `written`, leaving the repository is an error."""
@@ -64,10 +67,21 @@ class Inputs:
         for call in scope.facts.file_calls:
             self._add_call(call, unsure, certain=True)
             self._add_call(call, scope, certain=False)
-        for mention in scope.facts.mentions:
+        assigned = () if scope.caller else scope.arguments.values()
+        in_variable_files = (hcl.Mention(each, False, False) for value in assigned for each in hcl.path_like(value))
+        for mention in (*scope.facts.mentions, *in_variable_files):
             for value in scope.strings(mention.expression):
                 for word in [value] if mention.is_path else _WORD.findall(value):
-                    self._add_mention(word, mention)
+                    self._add_mention(_WILDCARD.sub(UNKNOWN, word), mention)
+
+    def finish(self) -> tuple[str, ...]:
+        """State and ignored files are left out: they differ between checkouts, and may hold secrets."""
+        if self._lost_a_path:
+            for found in self._named_directories:
+                if found.path != "." and not f"{self._root}/".startswith(f"{found.path}/"):
+                    self._add_whole(found)
+        files = self.files - self._tree.ignored
+        return tuple(sorted(path for path in files if not _STATE.fullmatch(path) and "/.terraform/" not in f"/{path}"))
 
     def _add_call(self, call: Form, scope: Scope, certain: bool) -> None:
         paths = scope.strings(call.parts[0])
@@ -95,19 +109,21 @@ class Inputs:
 
     def _add_mention(self, word: str, mention: hcl.Mention) -> None:
         """Only what exists counts, and a bare word is taken for a directory only in an argument that holds paths."""
-        word = _WILDCARD.sub(UNKNOWN, word)
-        start = word.partition(UNKNOWN)[0]
-        if UNKNOWN in word:
-            if mention.directories and "/" in start:
-                self._add_computed(word)
-        elif word and (found := self._locate(word)):
-            if found.path in self._tree.modes:
-                self.add(found)
-            elif mention.directories and (mention.is_path or "/" in word):
+        start, computed, _ = word.partition(UNKNOWN)
+        self._lost_a_path |= mention.is_path and word.startswith(UNKNOWN)
+        start = start[: start.rfind("/") + 1] if computed else start
+        found = self._locate(start) if start else None
+        if found and found.path in self._tree.modes:
+            self.add(found)
+        elif found and found.path in self._tree.directories and (mention.is_path or "/" in start):
+            if mention.consumed:
                 self._add_whole(found)
+            else:
+                self._named_directories.append(found)
 
     def _add_computed(self, path: str) -> None:
         start = path.partition(UNKNOWN)[0]
+        self._lost_a_path |= not start
         if found := self._locate(start[: start.rfind("/") + 1]):
             self._add_whole(found)
 
@@ -136,13 +152,3 @@ class Inputs:
         if path.startswith(REPOSITORY):
             return self._tree.resolve(f".{path.removeprefix(REPOSITORY)}")
         return None if path.startswith(("/", "~")) else self._tree.resolve(join(self._root, path))
-
-    def committable(self) -> tuple[str, ...]:
-        """State and ignored files are left out: they differ between checkouts, and may hold secrets."""
-        return tuple(
-            sorted(
-                path
-                for path in self.files - self._tree.ignored
-                if not _STATE.fullmatch(path) and ".terraform" not in path.split("/")
-            )
-        )

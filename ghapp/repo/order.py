@@ -1,10 +1,12 @@
 """Which components depend on which, and the order in which they run."""
 
+import glob
 import heapq
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
@@ -28,7 +30,7 @@ def in_run_order(drafts: Sequence[Draft], absent: Collection[str], stages: Seque
         problems |= dict.fromkeys(cycle, notice("repo.cycle", names=cycle))
         graph[cycle[0]].remove(cycle[1])
     stage = {
-        name: next((index for index, glob in enumerate(stages) if path_matches(glob, each.path)), len(stages))
+        name: next((index for index, pattern in enumerate(stages) if path_matches(pattern, each.path)), len(stages))
         for name, each in components.items()
     }
     return tuple(
@@ -113,7 +115,9 @@ class _Owners:
         keys = [location.key]
         if UNKNOWN in location.key:
             telling = location.key.replace("terraform.tfstate", "").replace(".tfstate", "").replace("default", "")
-            keys = [key for key in by_key if _fits(location.key, key)] if any(map(str.isalnum, telling)) else []
+            longest = max(location.key.split(UNKNOWN), key=len)
+            keys = [key for key in by_key if longest in key] if any(map(str.isalnum, telling)) else []
+            keys = [key for key in keys if _fits(location.key, key)]
         return [
             each
             for key in keys
@@ -123,10 +127,9 @@ class _Owners:
 
 
 def _fits(pattern: str, value: str) -> bool:
-    return (
-        path_matches(pattern.replace("/", "|").replace(UNKNOWN, "*"), value.replace("/", "|") or "|")
-        or pattern == value
-    )
+    if UNKNOWN not in pattern:
+        return pattern == value
+    return fnmatchcase(value, "*".join(map(glob.escape, pattern.split(UNKNOWN))))
 
 
 def _nearness(owner: Draft, reader: Draft) -> tuple[int, bool, bool]:

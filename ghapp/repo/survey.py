@@ -1,11 +1,12 @@
 """Every component in one tree."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 
+import msgspec
 from msgspec.structs import replace
 
 from ghapp.model.components import Component
@@ -16,13 +17,16 @@ from ghapp.model.settings import Config, Entry
 from ghapp.repo import config as configuration
 from ghapp.repo.component import Draft, describe
 from ghapp.repo.entries import Entries, expand
+from ghapp.repo.memo import Memo
 from ghapp.repo.modules import Modules
 from ghapp.repo.order import in_run_order
 from ghapp.repo.roots import Layout, discover
 from ghapp.repo.tree import Tree
 
+_SURVEYS = Memo(300_000)  # weighed roughly in paths
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Survey:
     tree: Tree
     config: Config
@@ -65,11 +69,23 @@ def survey(tree: Tree, trusted: Config | None = None) -> Survey:
     with tree.batch():
         config = configuration.load(tree)
         guards = trusted or config
-        modules = Modules(tree)
-        layout = discover(modules)
-        entries = expand(config, layout)
-        ignored = {entry.path for entry in entries if any(path_matches(glob, entry.path) for glob in guards.ignore)}
-        drafts = _with_shared_states([describe(modules, config, each) for each in entries if each.path not in ignored])
+        if tree.identity is None:
+            return _survey(tree, config, guards)
+
+        def weighed() -> tuple[Survey, int]:
+            found = _survey(tree, config, guards)
+            return found, 1000 + len(tree.modes) + sum(20 + len(each.inputs) for each in found.components)
+
+        # The earlier tree may belong to a clone that is gone by now.
+        return dataclasses.replace(_SURVEYS.get((tree.identity, msgspec.json.encode(guards)), weighed), tree=tree)
+
+
+def _survey(tree: Tree, config: Config, guards: Config) -> Survey:
+    modules = Modules(tree)
+    layout = discover(modules)
+    entries = expand(config, layout)
+    ignored = {entry.path for entry in entries if any(path_matches(glob, entry.path) for glob in guards.ignore)}
+    drafts = _with_shared_states([describe(modules, config, each) for each in entries if each.path not in ignored])
     switches = Entries(guards)
     disabled = {draft.component.name: draft.component for draft in drafts if switches.disables(draft.entry)}
     enabled = [draft for draft in drafts if draft.component.name not in disabled]

@@ -14,17 +14,12 @@ _TOOL = re.compile(r"^[ \t]*(opentofu|tofu|terraform)[ \t]+([^\s#]+)", re.MULTIL
 
 def named_engine(tree: Tree, root: str) -> EngineName | None:
     """The evidence closest to the root wins. Version files that name both engines name neither."""
-    if locked := locked_engine(tree, root):
+    if (lock := _file(tree, root, LOCK_FILE)) and (locked := tree.parsed(lock, _writer)):
         return locked
     if has_tofu_files(tree, root):
         return "opentofu"
     nearest = next((pins for pins in _pins(tree, root) if pins), {})
     return next(iter(nearest)) if len(nearest) == 1 else None
-
-
-def locked_engine(tree: Tree, root: str) -> EngineName | None:
-    lock = tree.resolve(join(root, LOCK_FILE)).path
-    return tree.parsed(lock, _writer) if lock and tree.is_file(lock) else None
 
 
 def has_tofu_files(tree: Tree, root: str) -> bool:
@@ -46,19 +41,21 @@ def constraint(version: str) -> str:
 def _pins(tree: Tree, directory: str) -> Iterator[dict[EngineName, str]]:
     """What each directory pins, from this one up to the repository root."""
     while True:
-        files = {name: tree.resolve(join(directory, name)).path for name in (".tool-versions", *_VERSION_FILES)}
         pins: dict[EngineName, str] = {}
-        for name, file in files.items():
-            if file and tree.is_file(file):
-                pins |= (
-                    {_VERSION_FILES[name]: tree.parsed(file, _word)}
-                    if name in _VERSION_FILES
-                    else tree.parsed(file, _tools)
-                )
+        if tools := _file(tree, directory, ".tool-versions"):
+            pins |= tree.parsed(tools, _tools)
+        for name, engine in _VERSION_FILES.items():
+            if file := _file(tree, directory, name):
+                pins[engine] = tree.parsed(file, _word)
         yield pins
         if directory == ".":
             return
         directory = parent(directory)
+
+
+def _file(tree: Tree, directory: str, name: str) -> str | None:
+    path = join(directory, name)
+    return path if path in tree.modes and tree.is_file(tree.resolve(path).path) else None
 
 
 def _writer(lock: bytes) -> EngineName | None:

@@ -4,25 +4,24 @@ import hashlib
 import os
 import posixpath
 import stat
-import threading
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ghapp.model.errors import PlanpostError
 from ghapp.repo import command
 from ghapp.repo.command import Blobs
+from ghapp.repo.memo import Memo
 
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
 GENERATED = frozenset({".git", ".terraform", ".terragrunt-cache", ".external_modules", ".venv", "node_modules"})
 MAX_FILE_BYTES = 32 << 20
 _MAX_LINKS = 40
 _MAX_FILES_OUTSIDE_GIT = 200_000
-_CACHED_SOURCE_BYTES = 128 << 20
+_CACHED_SOURCE_BYTES = 64 << 20
 
 T = TypeVar("T")
 
@@ -45,36 +44,12 @@ def parent(path: str) -> str:
     return path.rpartition("/")[0] or "."
 
 
-class _Parsed:
-    """What parsers made of blobs, shared by all trees. The least recently used go first."""
-
-    def __init__(self) -> None:
-        self._results: OrderedDict[object, tuple[Any, int]] = OrderedDict()
-        self._weight = 0
-        self._lock = threading.Lock()
-
-    def get(self, blob: str, read: Callable[[], bytes], parser: Callable[[bytes], T]) -> T:
-        key = blob, parser
-        with self._lock:
-            if key in self._results:
-                self._results.move_to_end(key)
-                result: T = self._results[key][0]
-                return result
-        data = read()
-        result, weight = parser(data), len(data) + 1024
-        with self._lock:
-            if key not in self._results:
-                self._results[key] = result, weight
-                self._weight += weight
-            while self._weight > _CACHED_SOURCE_BYTES:
-                self._weight -= self._results.popitem(last=False)[1][1]
-        return result
-
-
-_PARSED = _Parsed()
+_PARSED = Memo(_CACHED_SOURCE_BYTES)
 
 
 class Tree(ABC):
+    identity: str | None = None  # equal for trees with the same files; None when they can change
+
     def __init__(self, modes: dict[str, str], blobs: Blobs, ignored: Iterable[str] = ()) -> None:
         self.modes = modes  # every file, link and submodule, with Git's mode for it
         self.ignored = frozenset(ignored)  # files that the engine reads though Git would never commit them
@@ -179,13 +154,18 @@ class Tree(ABC):
         return data
 
     def _parsed(self, path: str, parser: Callable[[bytes], T]) -> T:
-        return _PARSED.get(self.blob_id(path), lambda: self._bytes(path), parser)
+        def parse() -> tuple[T, int]:
+            data = self._bytes(path)
+            return parser(data), len(data) + 1024
+
+        return _PARSED.get((self.blob_id(path), parser), parse)
 
 
 class CommittedTree(Tree):
-    def __init__(self, listing: dict[str, tuple[str, str]], blobs: Blobs) -> None:
+    def __init__(self, listing: dict[str, tuple[str, str]], identity: str, blobs: Blobs) -> None:
         super().__init__({path: mode for path, (mode, _) in listing.items() if _is_plain(path)}, blobs)
         self._listing = listing
+        self.identity = identity
 
     def blob_id(self, path: str) -> str:
         return self._listing[path][1]

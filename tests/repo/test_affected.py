@@ -1,10 +1,13 @@
+import shutil
+
 import pytest
 
+from ghapp.model.settings import Config
 from ghapp.repo import hcl
 from ghapp.repo.affected import protections
 from ghapp.repo.git import Git
 from ghapp.repo.survey import survey
-from tests.repo.trees import THING, call, protected, reads, s3
+from tests.repo.trees import THING, call, names, protected, reads, s3
 from tests.support.repos import Link, Repo
 
 STACK = {
@@ -107,3 +110,12 @@ def test_each_file_is_parsed_once_across_trees(tmp_path, monkeypatch):
     for revision in ("HEAD~", "HEAD", "HEAD"):
         survey(Git(repo.root).tree(revision))
     assert len(parsed) == len(STACK) + 1
+
+
+def test_a_remembered_survey_heeds_the_trusted_config_and_the_present_clone(tmp_path):
+    first, second = (Repo(tmp_path / name, STACK) for name in "12")
+    survey(Git(first.root).tree("HEAD"))
+    shutil.rmtree(first.root)
+    tree = Git(second.root).tree("HEAD")
+    assert survey(tree).tree.read("a/extra.tf") == THING.encode()
+    assert names(survey(tree, Config(ignore=("a", "b"))).components) == ["c"]

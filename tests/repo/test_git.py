@@ -188,3 +188,9 @@ def test_texts_share_one_process_and_skip_what_is_not_text(repo, monkeypatch):
     assert len(started) == 1
     monkeypatch.setattr(tree, "MAX_FILE_BYTES", 10)
     assert list(committed.texts(["a.tf", "b.tf"])) == ["b\n"]
+
+
+def test_an_endless_listing_is_refused(repo, monkeypatch):
+    monkeypatch.setattr(command, "MAX_OUTPUT_BYTES", 100)
+    with pytest.raises(GitError, match="the most that Planpost reads"):
+        Git(repo.root).diff_id(repo.commit({"a.tf": ""}), "HEAD~")

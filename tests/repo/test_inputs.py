@@ -34,7 +34,7 @@ SITE = {"site/README.md", "site/css/a.css"}
         ('a = file("${dirname(path.cwd)}/shared/policy.json")', {"shared/policy.json"}),
         (
             'a = file("${var.outside}/policy.json")',
-            {"shared/policy.json", "app/run.sh", "app/unused.tfvars", "app/src/main.py", *CONF},
+            {"shared/policy.json", "shared/outer.tpl", "app/run.sh", "app/unused.tfvars", "app/src/main.py", *CONF},
         ),
         ('a = templatefile("../shared/outer.tpl", {})', {"shared/outer.tpl", "shared/policy.json"}),
         ('a = yamldecode(file("${path.module}/conf/${var.env}.yaml"))', CONF),
@@ -99,3 +99,13 @@ def test_configured_inputs(look):
     config = 'components: [{path: app, inputs: ["site", "**/prod.yaml", "missing/**"]}]'
     found = look(FILES | {"app/main.tf": "", "planpost.yml": config})
     assert set(found.named("app").inputs) == {"app/main.tf", "app/conf/prod.yaml", *SITE}
+
+
+@pytest.mark.parametrize("name", ["locals.tf", "terraform.tfvars"])
+def test_directories_that_reach_a_provider_by_an_untraceable_way_are_inputs(look, name):
+    jobs = 'jobs = { web = { code = "../site" }, top = { code = "../" } }'
+    files = {
+        f"app/{name}": f"locals {{ {jobs} }}" if name == "locals.tf" else jobs,
+        "app/main.tf": 'data "archive_file" "zip" { source_dir = each.value.code }',
+    }
+    assert set(look(FILES | files).named("app").inputs) == {*files, *SITE}
