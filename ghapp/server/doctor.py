@@ -11,7 +11,7 @@ from sqlalchemy import Engine, inspect, make_url
 from sqlalchemy.exc import DBAPIError
 
 from ghapp.engine.cache import cache_directory
-from ghapp.engine.install import PROGRAMS, TITLES, _cached, _managed, _on_path, _probed
+from ghapp.engine.install import PROGRAMS, TITLES, installed_engines
 from ghapp.model.errors import PlanpostError
 from ghapp.server import isolation, tables
 from ghapp.server.database import connect, lets_anyone_in
@@ -98,11 +98,7 @@ def git() -> Iterator[Finding]:
 
 def engines() -> Iterator[Finding]:
     try:
-        installed = [
-            engine
-            for name in PROGRAMS
-            for engine in (*_probed(name, _on_path(name)), *_probed(name, _managed(name)), *_cached(name))
-        ]
+        installed = [engine for name in PROGRAMS for engine in installed_engines(name)]
     except PlanpostError as error:
         yield problem("The engines cannot be listed.", str(error))
         return
