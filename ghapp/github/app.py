@@ -1,5 +1,6 @@
 """The App's own identity, and the narrowed tokens that it mints."""
 
+import threading
 import time
 from collections.abc import Mapping
 from datetime import datetime
@@ -61,10 +62,14 @@ class InstallationToken:
         self._scope = scope
         self._token = ""
         self._expires = 0.0
+        self._lock = threading.Lock()
 
     def token(self, renew: bool = False) -> str:
-        if renew or time.time() > self._expires - RENEW_MARGIN:
-            minted = self._app_api.send("POST", f"/app/installations/{self._installation}/access_tokens", self._scope)
-            self._token = minted["token"]
-            self._expires = datetime.fromisoformat(minted["expires_at"]).timestamp()
-        return self._token
+        with self._lock:
+            if renew or time.time() > self._expires - RENEW_MARGIN:
+                minted = self._app_api.send(
+                    "POST", f"/app/installations/{self._installation}/access_tokens", self._scope
+                )
+                self._token = minted["token"]
+                self._expires = datetime.fromisoformat(minted["expires_at"]).timestamp()
+            return self._token

@@ -51,6 +51,7 @@ class Repository:
         return Pull(
             number=number,
             author=_login(raw["user"]),
+            title=raw["title"],
             head=raw["head"]["sha"],
             base=raw["base"]["ref"],
             default_branch=raw["base"]["repo"]["default_branch"],
@@ -61,6 +62,10 @@ class Repository:
             merged_by=_login(raw["merged_by"]) if merged else None,
             merged_at=_seconds(raw["merged_at"]) if merged else None,
         )
+
+    def open_heads(self) -> dict[int, str]:
+        """The head of each open pull request."""
+        return {raw["number"]: raw["head"]["sha"] for raw in self.api.pages(f"{self.path}/pulls", state="open")}
 
     def merge(self, number: int, head: str) -> None:
         """Merges only if `head` is still the head, by the first method that the repository allows."""

@@ -13,6 +13,7 @@ class Pull(Struct, frozen=True, kw_only=True):
     head: str
     base: str  # the branch's name
     default_branch: str
+    title: str = ""
     phase: Phase = "open"
     draft: bool = False
     fork: bool = False

@@ -17,12 +17,12 @@ from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.facts import candidate, gather, verdicts
 from ghapp.pulls.previews import arrange
-from ghapp.pulls.record import Applied, AuditEntry, AuditEvent, Hold, Slot
+from ghapp.pulls.record import AuditEntry, AuditEvent, Hold, Slot
 from ghapp.pulls.scope import Item
 from ghapp.render import notices
 from ghapp.review import gates
 from ghapp.review.gates import Request
-from ghapp.stack.applying import Outcome, apply_all
+from ghapp.stack.applying import Outcome
 from ghapp.stack.target import Target
 
 
@@ -91,9 +91,7 @@ class Applying:
                 bench.target(item, destroy=slot.destroy, replace=slot.replace, pinned=slot.report.toolchain)
                 for item, slot in zip(items, slots.values(), strict=True)
             ]
-            bench.keep = True
-            outcomes = apply_all(targets, bench.run(self._on_update), self._admit, on_outcome=self._on_outcome)
-            bench.keep = not all(outcome.end_known for outcome in outcomes)
+            bench.apply(targets, self._on_update, self._admit, self._on_outcome)
         # These plans already reflect this run's applies, which would otherwise make them look stale.
         for item in arrange(self._desk, self._code, board):
             if item.name in self._replanned:
@@ -129,35 +127,27 @@ class Applying:
             state = item.component.state
             held = record.holds[state] if item.affected.deleted else self._hold(item)
             record.holds[state] = replace(held, stage="running")
-            record.applied[state] = self._applied(item, whole=False)
+            record.applied[state] = item.applied_now(record.number, self._code.branch_commit, whole=False)
             record.attempted.append(target.name)
             self._board.save()
             self._audit("began", target.name)
         return None
-
-    def _applied(self, item: Item, whole: bool) -> Applied:
-        return Applied(
-            name=item.name,
-            pull=self._record.number,
-            applies=(item.applied.applies if item.applied else 0) + 1,
-            notes=int(whole),
-            at=time.time(),
-            merge=self._code.branch_commit,
-            whole=whole,
-            fingerprint=item.component.fingerprint if whole else None,
-            protections=item.component.protections if whole else item.protections,
-        )
 
     def _on_outcome(self, target: Target, outcome: Outcome) -> None:
         with self._board.lock:
             slot, report = self._record.slots[target.name], outcome.report
             if outcome.started:
                 self._note_ending(self._items[target.name], slot, outcome)
-            elif report.status != "skipped":
-                slot.report = report
-                self._replanned.append(target.name)
-            else:
+            elif report.status == "skipped":
                 self._note_skip(target.name, slot, report)
+            elif report.status == "failed":
+                # The approved plan stands, so that /apply can try it again once the cause is gone.
+                failure = {"diagnostics": report.diagnostics, "notices": report.notices}
+                slot.report = replace(slot.report, status="failed", **failure)
+            else:
+                settled = replace(slot.report, status="applied", digest=None, diagnostics=(), notices=report.notices)
+                slot.report, slot.unsettled = settled if slot.unsettled else report, False
+                self._replanned.append(target.name)
             self._board.outlook.live.pop(target.name, None)
             self._board.save()
 
@@ -171,15 +161,16 @@ class Applying:
 
     def _note_ending(self, item: Item, slot: Slot, outcome: Outcome) -> None:
         record, report, state = self._record, outcome.report, item.component.state
-        approved, succeeded = slot.report.digest, report.status in ("applied", "destroyed")
+        approved, succeeded = slot.report.digest, outcome.unsettled or report.status in ("applied", "destroyed")
+        slot.unsettled = outcome.unsettled and not outcome.halted
         record.holds[state].stage = "applied" if outcome.end_known else "interrupted"
-        record.applied[state] = self._applied(item, whole=succeeded)
-        slot.report = replace(report, digest=None)
+        record.applied[state] = item.applied_now(record.number, self._code.branch_commit, whole=succeeded)
+        slot.report = report if slot.unsettled else replace(report, digest=None)
         if rest := outcome.remainder:
             said = {"diagnostics": report.diagnostics, "notices": report.notices, "progress": report.progress}
             slot.report = replace(rest, status="failed", **said)
         # An approval is used up by the apply, except for what a failure left undone.
-        carried = rest.digest if rest and outcome.remainder_approved else None
+        carried = slot.report.digest if slot.unsettled or outcome.remainder_approved else None
         slot.showings = [replace(each, digest=carried if each.digest == approved else None) for each in slot.showings]
         if succeeded:
             slot.replace = ()

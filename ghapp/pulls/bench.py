@@ -1,35 +1,37 @@
 """Clean checkouts for one run of plans or applies, and the stack's targets inside them."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
 from types import TracebackType
 from typing import Any, Self
 
+from ghapp.engine.cache import remove
 from ghapp.model.report import ComponentReport
 from ghapp.model.settings import Hooks
 from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk, Purpose
 from ghapp.pulls.scope import Item
+from ghapp.stack.applying import apply_all
+from ghapp.stack.outcome import Admit, Outcome
 from ghapp.stack.target import Run, Target, target_for
 
 
 class Bench:
-    """Removes its files on the way out, unless `keep` is set."""
+    """Removes its files on the way out, unless an apply ended in a way that is unknown."""
 
     def __init__(self, desk: Desk, code: Code, number: int, purpose: Purpose) -> None:
         desk.scratch.mkdir(parents=True, exist_ok=True)
         self.directory = Path(mkdtemp(prefix=f"{purpose}-{number}-", dir=desk.scratch))
-        self.keep = False
+        self._keep = False
         self._desk, self._code, self._number, self._purpose = desk, code, number, purpose
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if not self.keep:
-            shutil.rmtree(self.directory, ignore_errors=True)
+        if not self._keep:
+            remove(self.directory)
 
     def target(self, item: Item, **options: Any) -> Target:
         """`options` are fields of Target."""
@@ -62,6 +64,19 @@ class Bench:
             on_unabridged=desk.journal.values if desk.journal.wants_values else None,
             on_rescue=lambda target, state: desk.keeper.rescue(self._number, target.name, state),
         )
+
+    def apply(
+        self,
+        targets: list[Target],
+        on_update: Callable[[ComponentReport], None],
+        admit: Admit,
+        on_outcome: Callable[[Target, Outcome], None],
+    ) -> None:
+        self._keep = True
+        outcomes = apply_all(targets, self.run(on_update), admit, on_outcome=on_outcome)
+        self._keep = not all(outcome.end_known for outcome in outcomes)
+        for outcome in outcomes:
+            self._desk.journal.result(outcome.report)
 
     def _checkout(self, role: str, commit: str) -> Path:
         destination = self.directory / f"{role}-{commit[:12]}"

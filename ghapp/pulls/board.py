@@ -107,6 +107,8 @@ class Board:
         with self.lock:
             self._note_showings()
             whole = self._report()
+            self.record.alerts, self.record.next_steps = whole.alerts, whole.next_steps
+            self.record.live = {name: replace(each, changes=None) for name, each in self.outlook.live.items()}
             enclosure = self._desk.keeper.enclosure(self.record)
             shown = [(name, slot.showings[-1].digest) for name, slot in self.record.slots.items()]
             # Makes the body differ whenever a plan does, even in a hidden value, so that its time moves on.

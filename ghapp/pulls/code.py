@@ -39,7 +39,7 @@ class Rules:
         return self.survey.config if self.survey else Config()
 
     def guards(self, component: Component) -> Guards:
-        known = self.survey.components if self.survey else ()
+        known = (*self.survey.components, *self.survey.disabled) if self.survey else ()
         guards = guards_for(self.config, component, [other for other in known if other.state == component.state])
         return tightened(guards, self.today.guards(component)) if self.today else guards
 
@@ -71,6 +71,11 @@ class Code:
     affected: tuple[Affected, ...]
     rules: Rules
     not_applied: Notice | None
+
+    @property
+    def only_planned(self) -> bool:
+        """Whether applying it is by choice somebody else's work, rather than stopped by a fault."""
+        return self.not_applied is not None and self.not_applied.code != "pulls.rules_unreadable"
 
 
 def fetch(desk: Desk, *refspecs: str) -> Git:

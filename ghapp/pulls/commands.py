@@ -14,7 +14,7 @@ from ghapp.pulls.board import Board
 from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.previews import arrange
-from ghapp.pulls.record import AuditEntry, AuditEvent
+from ghapp.pulls.record import BRANCH, AuditEntry, AuditEvent
 from ghapp.pulls.scope import Item, reviewed_code
 from ghapp.review.commands import Command, parse, resolve
 from ghapp.review.gates import Request
@@ -149,24 +149,31 @@ class Commands:
         for state, hold in mine.items():
             del record.holds[state]
             if slot := record.slots.get(hold.name):
-                slot.key = ""
+                slot.key, slot.unsettled = "", False
             self._audit("unlocked", hold.name, user)
-        rewound = [item.name for item in items if command.names and self._forget_lost_merge(item, user)]
+        written_off = [item.name for item in items if command.names and self._write_off(item, user)]
         return notice(
             "commands.unlocked",
-            names=sorted({*(hold.name for hold in mine.values()), *rewound}),
-            holders=sorted({item.holder for item in items if item.holder is not None}),
+            names=sorted({*(hold.name for hold in mine.values()), *written_off}),
+            holders=sorted({item.holder for item in items if item.holder is not None and item.name not in written_off}),
         )
 
-    def _forget_lost_merge(self, item: Item, user: str) -> bool:
-        """After a branch is rewritten no code can contain the commit last applied, which would be a dead end."""
-        code, last = self._code, item.applied
-        if code is None or code.not_applied or last is None or item.holder is not None:
+    def _write_off(self, item: Item, user: str) -> bool:
+        """Opens two dead ends: an interrupted heal, and a last applied commit that a rewritten branch has lost."""
+        code, last, state = self._code, item.applied, item.component.state
+        if code is None or code.not_applied or last is None:
             return False
-        if code.git.is_ancestor(last.merge, code.tip):
+        hold = self._desk.keeper.holds([state]).get(state)
+        if hold and hold.pull == BRANCH and hold.stage == "interrupted":
+            self._record.applied[state], detail = replace(last, notes=last.notes + 1), "an interrupted heal"
+            self._board.save()
+            self._desk.keeper.wake(BRANCH)
+        elif item.holder is None and not code.git.is_ancestor(last.merge, code.tip):
+            self._record.applied[state] = replace(last, notes=last.notes + 1, merge=code.branch_commit)
+            detail = f"no longer required to contain {last.merge}"
+        else:
             return False
-        self._record.applied[item.component.state] = replace(last, notes=last.notes + 1, merge=code.branch_commit)
-        self._audit("unlocked", item.name, user, f"no longer required to contain {last.merge}")
+        self._audit("unlocked", item.name, user, detail)
         return True
 
     def _unlock_state(self, user: str, name: str, lock_id: str) -> Notice:

@@ -47,6 +47,7 @@ def candidate(desk: Desk, code: Code, record: Record, item: Item, plan: Componen
         guards=item.guards,
         showings=tuple(slot.showings),
         signoffs=tuple(slot.signoffs),
+        engine_named=item.component.engine is not None,
         destroy_asked=slot.destroy,
         interrupted=record.is_interrupted(state),
         holder=item.holder,

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from ghapp.github.api import Refused
+from ghapp.github.api import Refused, Unavailable
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Comment, Pull
@@ -25,7 +25,7 @@ from ghapp.pulls.previews import arrange, refresh
 from ghapp.pulls.record import AuditEntry, Record
 from ghapp.pulls.scope import Item
 from ghapp.render.notices import markdown
-from ghapp.repo.git import MergeConflict
+from ghapp.repo.git import GitError, MergeConflict
 from ghapp.review.commands import Command
 from ghapp.review.gates import Request
 from ghapp.stack.target import upstreams
@@ -77,10 +77,13 @@ class Flow:
         self._refresh()
         self._finish()
 
-    def give_up(self, error: str) -> None:
+    def give_up(self, why: Notice) -> None:
         """Says that the work failed for good, and steps out of the way of later merges."""
         self._catch_up()
-        self._outlook.obstacle = notice("pulls.gave_up", error=error)
+        self._outlook.obstacle = why
+        for comment, _ in unanswered(self._comments, self._board):
+            self.record.answered.append(comment.id)
+            self.record.replies[comment.id] = [why]
         self._abandon_request()
         self.record.merge_taken = self.pull.phase == "merged"
         self.record.automerge, self.record.unposted = None, False
@@ -92,7 +95,7 @@ class Flow:
         record, pull = self.record, self.pull
         record.phase, record.base, record.merge_commit = pull.phase, pull.base, pull.merge_commit
         record.heads = [*(head for head in record.heads[-HEADS_KEPT:] if head != pull.head), pull.head]
-        record.unposted = True
+        record.title, record.author, record.unposted = pull.title, pull.author, True
         # Nothing else is working on this pull request, so an apply that is still marked as running lost its worker.
         for hold in [hold for hold in record.holds.values() if hold.stage == "running"]:
             hold.stage = "interrupted"
@@ -123,12 +126,21 @@ class Flow:
                 # Any command may name a component, and none may be planned from unmerged code.
                 at_stake = bool(record.holds or record.named or unanswered(self._comments, self._board))
                 self._code = codes.open_code(git, pull, components_wanted=at_stake)
+                self._check_not_just_merged(self._code)
             self._outlook.not_applied = self._code.not_applied or self._desk.cannot_apply
         except MergeConflict as conflict:
             self._outlook.obstacle = notice("pulls.conflict", branch=pull.base, paths=list(conflict.paths))
+        except (Unavailable, Refused, GitError):
+            raise
         except PlanpostError as error:
             self._code = None
             self._outlook.obstacle = notice("pulls.unreadable", error=str(error))
+
+    def _check_not_just_merged(self, code: codes.Code) -> None:
+        """A merge between reading the pull request and fetching its base makes its changes seem to vanish."""
+        vanished = self.record.slots.keys() - {each.component.name for each in code.affected} - {*self.record.named}
+        if vanished and self._desk.hub.pull(self.pull.number).phase != "open":
+            raise Cancelled
 
     def _arrange(self, code: codes.Code) -> list[Item]:
         return arrange(self._desk, code, self._board)

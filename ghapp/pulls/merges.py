@@ -41,7 +41,8 @@ def settle(code: Code, board: Board) -> None:
         item = board.outlook.items[name]
         above = (record.slots.get(upstream.name) for upstream in item.upstreams)
         matches = slot.finished and all(other.finished for other in above if other)
-        if not slot.final and not record.is_interrupted(slot.state) and (matches or board.outlook.not_applied):
+        not_ours = code.only_planned and slot.state not in record.holds
+        if not slot.final and not record.is_interrupted(slot.state) and (matches or not_ours):
             slot.final = True
             if not board.outlook.not_applied and item.holder is None:
                 record.applied[slot.state] = _up_to_date(code, item, record.number)

@@ -22,13 +22,16 @@ def arrange(desk: Desk, code: Code, board: Board) -> list[Item]:
     """Gives the record one slot for each component that it answers for, and no others."""
     record = board.record
     items = scope(desk, code, record)
-    slots = {}
+    known, slots = record.absorbed | record.slots, {}
     for item in items:
-        slot = record.slots.get(item.name)
+        slot = known.pop(item.name, None)
         if slot is None or slot.state != item.component.state:
             slot = Slot(state=item.component.state, report=_planning(item))
         slots[item.name] = slot
     record.slots = slots
+    record.absorbed = {
+        name: slot for name, slot in known.items() if slot.head == record.head and record.phase == "open"
+    }
     record.diff = code.diff
     board.outlook.items = {item.name: item for item in items}
     return items
@@ -76,8 +79,8 @@ def _plan(desk: Desk, code: Code, board: Board, items: list[Item]) -> None:
         with board.lock:
             item, slot = by_name[report.name], record.slots[report.name]
             if report.status != "unchanged":
-                slot.receipt = None
-            slot.report = _in_place_of(before[report.name], report)
+                slot.receipt, slot.unsettled = None, False
+            slot.report = before[report.name] if slot.unsettled else _in_place_of(before[report.name], report)
             slot.key, slot.head, slot.planned_at = item.key(slot), record.heads[-1], time.time()
             slot.protections, slot.refusal = item.protections, None
             live.pop(report.name, None)

@@ -10,9 +10,11 @@ from ghapp.model.pulls import Phase, Review
 from ghapp.model.report import ComponentReport
 from ghapp.review.approval import Showing
 from ghapp.review.gates import Request
+from ghapp.stack.reconcile import History, State
 
 AuditEvent = Literal["began", "applied", "destroyed", "failed", "interrupted", "refused", "unlocked", "state_unlocked"]
 
+BRANCH = 0  # the number under which the default branch has a record of its own
 FINISHED = ("unchanged", "applied", "destroyed")
 
 
@@ -60,6 +62,7 @@ class Slot(Struct, kw_only=True, omit_defaults=True):
     replace: tuple[str, ...] = ()
     refusal: Notice | None = None
     receipt: Notice | None = None  # who approved and applied it
+    unsettled: bool = False  # applied, but its waits or after_apply hooks have yet to pass
     final: bool = False  # merged, with nothing left to do
 
     @property
@@ -73,14 +76,36 @@ class PostedCheck(Struct, frozen=True):
     open_run: int | None  # a completed run cannot be reopened, so only a live one's id is worth keeping
 
 
+class Node(Struct, frozen=True):
+    """One component of the default branch."""
+
+    name: str
+    path: str
+    state: str
+    depends_on: tuple[str, ...]
+
+
+class Standing(Struct, kw_only=True):
+    """Where one component of the default branch stands, as the scheduled plans have found it."""
+
+    state: State = "plan needed"
+    reason: str = ""
+    cause: Notice | None = None  # why it has changes
+    history: History = History()
+
+
 class Record(Struct, kw_only=True, omit_defaults=True):
     number: int
     phase: Phase = "open"
+    title: str = ""
+    author: str = ""
     base: str = ""
     heads: list[str] = []  # the latest heads seen, the present one last
     merge_commit: str | None = None
     diff: str = ""
     slots: dict[str, Slot] = {}  # by name, in the order in which they run
+    # Slots that the base absorbed under this same head, which is how a merge looks until GitHub reports it.
+    absorbed: dict[str, Slot] = {}
     named: list[str] = []  # components that /plan or /destroy brought in
     trusted_head: str | None = None  # the commit of a fork that a writer asked to have planned
     holds: dict[str, Hold] = {}  # by state
@@ -93,6 +118,13 @@ class Record(Struct, kw_only=True, omit_defaults=True):
     checks: dict[str, PostedCheck] = {}
     automerge: str | None = None  # the head to merge, now that everything is applied
     unposted: bool = False  # GitHub may not show all of this yet
+    # What the comment last said beyond the slots, for the run page.
+    alerts: tuple[Notice, ...] = ()
+    next_steps: tuple[Notice, ...] = ()
+    live: dict[str, ComponentReport] = {}
+    # Only in the default branch's record.
+    components: tuple[Node, ...] = ()
+    standings: dict[str, Standing] = {}
 
     @property
     def head(self) -> str | None:
@@ -108,19 +140,19 @@ class Record(Struct, kw_only=True, omit_defaults=True):
     @property
     def merge_pending(self) -> bool:
         """Whether its merge may still start an apply without anyone asking."""
-        return not self.merge_taken or (self.request is not None and self.request.is_merge)
+        untaken = self.number != BRANCH and not self.merge_taken
+        return untaken or (self.request is not None and self.request.is_merge)
 
     @property
     def busy(self) -> bool:
         """Whether it has work that no further event will announce."""
-        return bool(self.request or self.replies or self.automerge or self.unposted) or (
-            self.phase == "merged" and not self.merge_taken
-        )
+        merge_waits = self.phase == "merged" and not self.merge_taken
+        return merge_waits or bool(self.request or self.replies or self.automerge or self.unposted)
 
     @property
     def live_states(self) -> set[str]:
         """The states on which another pull request's apply would concern this one."""
-        slots = () if self.phase == "closed" else self.slots.values()
+        slots = () if self.phase == "closed" else (*self.slots.values(), *self.absorbed.values())
         return {slot.state for slot in slots if not slot.final} | self.holds.keys()
 
     @property

@@ -1,6 +1,7 @@
 """The components that a pull request answers for, each with what its plan depends on."""
 
 import dataclasses
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
@@ -50,6 +51,24 @@ class Item:
     def protections(self) -> tuple[Protection, ...]:
         before = [self.affected.before] if self.affected.before else []
         return protections(self.component, *before, self.remembered)
+
+    @property
+    def applied_code(self) -> str | None:
+        return self.applied.fingerprint if self.applied else None
+
+    def applied_now(self, number: int, merge: str, whole: bool) -> Applied:
+        """The note of an apply that begins, or has ended, after the one that this knows of."""
+        return Applied(
+            name=self.name,
+            pull=number,
+            applies=(self.applied.applies if self.applied else 0) + 1,
+            notes=int(whole),
+            at=time.time(),
+            merge=merge,
+            whole=whole,
+            fingerprint=self.component.fingerprint if whole else None,
+            protections=self.component.protections if whole else self.protections,
+        )
 
     def key(self, slot: Slot) -> str:
         """Equal keys mean that nothing known to us could make the plan come out differently."""

@@ -39,13 +39,25 @@ def shown_digest(slot: Slot, name: str, record: Record, outlook: Outlook) -> str
 
 
 def report(record: Record, outlook: Outlook) -> Report:
-    planned = () if outlook.obstacle else record.slots.items()
     return Report(
-        components=tuple(outlook.live.get(name) or _component(name, slot, record, outlook) for name, slot in planned),
+        components=() if outlook.obstacle else _components(record, outlook),
         commit=record.head,
         alerts=tuple(_alerts(record, outlook)),
         next_steps=() if outlook.live or outlook.obstacle else tuple(_next_steps(record, outlook)),
         url=outlook.url,
+    )
+
+
+def stored_report(record: Record) -> Report:
+    """What the comment last said, without a job's outlook."""
+    outlook = Outlook(live=record.live)
+    components = _components(record, outlook)
+    return Report(components=components, commit=record.head, alerts=record.alerts, next_steps=record.next_steps)
+
+
+def _components(record: Record, outlook: Outlook) -> tuple[ComponentReport, ...]:
+    return tuple(
+        outlook.live.get(name) or _component(name, slot, record, outlook) for name, slot in record.slots.items()
     )
 
 
@@ -147,7 +159,7 @@ def plan_check(whole: Report, obstacle: Notice | None = None) -> Check:
     if any(component.status == "planning" for component in whole.components):
         return _running(PLAN_CHECK, "Planning", whole)
     # A failed apply had a good plan; that failure belongs to the other check.
-    failed = any(each.status == "failed" and each.progress is None for each in whole.components)
+    failed = any(each.status == "failed" and not _apply_failed(each) for each in whole.components)
     return _ended(PLAN_CHECK, not failed, whole)
 
 
@@ -159,7 +171,7 @@ def _apply_check(record: Record, outlook: Outlook, whole: Report) -> Check | Non
         if any(slot.receipt for slot in record.slots.values()):
             return _ended(APPLY_CHECK, True, whole)
         return Check(name=APPLY_CHECK, conclusion="success", title="Nothing to apply", summary="Nothing would change.")
-    if any(each.status == "failed" and each.progress for each in whole.components):
+    if any(map(_apply_failed, whole.components)):
         return _ended(APPLY_CHECK, False, whole)
     # Until something is tried, a missing check is as good as a pending one, and keeps the pull request tidy.
     if record.merge_taken or (posted and posted.head == record.head):
@@ -168,6 +180,10 @@ def _apply_check(record: Record, outlook: Outlook, whole: Report) -> Check | Non
             name=APPLY_CHECK, conclusion="action_required", title="Not applied", summary=summary, url=whole.url
         )
     return None
+
+
+def _apply_failed(component: ComponentReport) -> bool:
+    return component.status == "failed" and bool(component.progress or component.digest)
 
 
 def _running(name: str, title: str, whole: Report) -> Check:

@@ -47,6 +47,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     guards: Guards
     showings: tuple[Showing, ...]
     signoffs: tuple[Review, ...] = ()  # /apply on the merged pull request, by writers other than its author
+    engine_named: bool = True
     destroy_asked: bool = False
     interrupted: bool = False
     holder: int | None = None  # another pull request
@@ -89,6 +90,10 @@ def requester_may_apply(facts: Facts, candidate: Candidate) -> Notice | None:
 
 def pull_is_ready(facts: Facts, candidate: Candidate) -> Notice | None:
     return notice("gates.draft") if facts.pull.draft and facts.pull.phase == "open" else None
+
+
+def engine_is_named(facts: Facts, candidate: Candidate) -> Notice | None:
+    return None if candidate.engine_named else notice("gates.engine_unnamed")
 
 
 def state_is_free(facts: Facts, candidate: Candidate) -> Notice | None:
@@ -157,6 +162,7 @@ GATES: tuple[Gate, ...] = (
     route_is_open,
     requester_may_apply,
     pull_is_ready,
+    engine_is_named,
     state_is_free,
     destroy_was_asked,
     there_is_a_plan,

@@ -28,6 +28,13 @@ def connect(url: str) -> Engine:
     return engine
 
 
+def lets_anyone_in(engine: Engine) -> bool:
+    """Whether a database server took our connection without a password."""
+    with engine.connect() as connection:
+        driver: Any = connection.connection
+        return engine.name != "sqlite" and not driver.pgconn.used_password
+
+
 def upsert(engine: Engine, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that takes ON CONFLICT."""
     return sqlite.insert(table) if engine.name == "sqlite" else postgresql.insert(table)

@@ -6,7 +6,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 
-class Gunicorn(BaseApplication):  # type: ignore[misc]
+class Gunicorn(BaseApplication):
     def __init__(self, create: Callable[[], Flask], bind: str, when_ready: Callable[[], object] = lambda: None) -> None:
         self._create = create
         self._options = {

@@ -9,8 +9,6 @@ from ghapp.server.store import Site
 
 Kind = Literal["pull", "react", "branch", "merge_group", "drift", "sweep"]
 
-DRIFT = 0  # the number under which the default branch's own record is kept
-
 _PULL_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review", "converted_to_draft", "closed")
 
 

@@ -35,7 +35,7 @@ class StoreJournal(Journal):
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def url(self, number: int) -> str | None:
-        page = f"{self._settings.public_url}/repos/{self._site.name}" + (f"/pull/{number}" if number else "")
+        page = f"{self._settings.public_url}/repos/{self._site.name}" + (f"/pull/{number}" if number else "/drift")
         return page if self._settings.has_pages else None
 
     def log(self, component: str, line: str) -> None:

@@ -17,14 +17,16 @@ from ghapp.github.api import Refused, Unavailable
 from ghapp.github.app import App
 from ghapp.github.repository import Repository
 from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.notice import notice
 from ghapp.model.pulls import Pull
 from ghapp.pulls.desk import Contended, Desk
 from ghapp.pulls.drift import check_drift
 from ghapp.pulls.flow import Flow
 from ghapp.pulls.merge_queue import check_merge_group
+from ghapp.pulls.record import BRANCH
 from ghapp.pulls.sealing import derive_key
 from ghapp.server import isolation, logs, tables
-from ghapp.server.jobs import DRIFT, Job, Kind
+from ghapp.server.jobs import Job, Kind
 from ghapp.server.journal import StoreJournal
 from ghapp.server.keeper import StoreKeeper, patiently
 from ghapp.server.queue import Queue
@@ -80,7 +82,7 @@ class Runner:
             said = str(error) if isinstance(error, PlanpostError) else type(error).__name__
             try:
                 with self._desk(job, job.site) as desk:
-                    Flow(desk, job.number).give_up(said)
+                    Flow(desk, job.number).give_up(notice("pulls.gave_up", error=said))
             except Exception:
                 log.exception("The failure could not be reported")
         return "failed"
@@ -115,7 +117,7 @@ class Runner:
         """A branch moved, or the checks of a commit were asked to run again."""
         rows = self._store.unsettled(site.id)
         numbers = [
-            row.number for row in rows if row.number != DRIFT and (row.base == job.branch or row.head == job.head)
+            row.number for row in rows if row.number != BRANCH and (row.base == job.branch or row.head == job.head)
         ]
         self.queue.add([Job(kind="pull", site=site, number=n, user=job.user, delivery=job.delivery) for n in numbers])
 
@@ -150,7 +152,7 @@ class Runner:
         journal = StoreJournal(settings, self._store, site, job.number)
 
         def wake(number: int) -> None:
-            kind: Kind = "drift" if number == DRIFT else "pull"
+            kind: Kind = "drift" if number == BRANCH else "pull"
             self.queue.add([Job(kind=kind, site=site, number=number, delivery=job.delivery)])
 
         desk = Desk(

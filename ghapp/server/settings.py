@@ -1,6 +1,6 @@
 """The operator's settings: PLANPOST_* variables, over those in the settings file.
 
-The file is $PLANPOST_SETTINGS_FILE, or settings.env in the user's configuration directory. It has one NAME=value a line.
+The file is $PLANPOST_SETTINGS_FILE, or settings.env in the user's configuration directory: one NAME=value a line.
 """
 
 import os

@@ -24,6 +24,10 @@ def prepare(settings: Settings) -> None:
         raise PlanpostError(f"PLANPOST_DATA_DIR is not writable: {settings.data_dir}")
     store = open_store(settings)
     try:
+        if settings.sandbox and database.lets_anyone_in(store.engine):
+            raise PlanpostError(
+                "PLANPOST_DATABASE_URL: this server asks for no password, so a pull request's code could connect too."
+            )
         with database.alone(store.engine):
             database.migrate(store.engine)
             queue.migrate(settings.database_url)

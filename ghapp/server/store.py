@@ -67,7 +67,7 @@ class Store:
         self.write(row.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
 
     def note_site(self, site: Site) -> None:
-        row = upsert(self.engine, tables.repositories).values(**site._asdict())
+        row = upsert(self.engine, tables.repositories).values(**site._asdict(), drift_due=0)
         self.write(row.on_conflict_do_update(index_elements=["id"], set_=site._asdict()))
 
     def sites(self, *conditions: Any) -> list[Site]:

@@ -4,10 +4,12 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from ghapp.github.api import Api, Refused
+from ghapp.github.api import Refused
 from ghapp.github.app import App
+from ghapp.github.repository import Repository
+from ghapp.pulls.record import BRANCH
 from ghapp.server import tables
-from ghapp.server.jobs import DRIFT, Job
+from ghapp.server.jobs import Job
 from ghapp.server.queue import Queue
 from ghapp.server.settings import Settings
 from ghapp.server.store import Site, Store
@@ -50,13 +52,9 @@ class Sweep:
 
     def _look_over(self, site: Site) -> None:
         """Wakes each pull request that GitHub describes otherwise than its record does, or that has work left."""
-        rows = [row for row in self._store.unsettled(site.id) if row.number != DRIFT]
-        heads = {}
-        if any(row.phase == "open" for row in rows):
-            api = Api(self._settings.api_url, self._app.for_repository(site.installation, site.id))
-            heads = {
-                pull["number"]: pull["head"]["sha"] for pull in api.pages(f"/repos/{site.name}/pulls", state="open")
-            }
+        rows = [row for row in self._store.unsettled(site.id) if row.number != BRANCH]
+        hub = Repository(self._settings.api_url, self._app.for_repository(site.installation, site.id), site.name)
+        heads = hub.open_heads() if any(row.phase == "open" for row in rows) else {}
         behind = [row.number for row in rows if row.busy or (row.phase == "open" and heads.get(row.number) != row.head)]
         self._queue.add([Job(kind="pull", site=site, number=number) for number in behind])
 

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from ghapp.server import logs, tables
+from ghapp.server import logs, pages, tables
 from ghapp.server.jobs import jobs_for
 from ghapp.server.manifest import WEBHOOK_PATH
 from ghapp.server.queue import Queue
@@ -62,6 +62,7 @@ def create_app(settings: Settings) -> Flask:
         log.error("The database failed: %s", getattr(error, "orig", error))
         return _plain(503, "The database is not available.")
 
+    pages.register(app, settings, store)
     return app
 
 

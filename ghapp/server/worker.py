@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 1
 SWEEP_SECONDS = 300
-DRIFT_SECONDS = 20
+DRIFT_SECONDS = 2
 GONE = -1  # the count of beats that a worker leaves behind when it stops in good order
 LONGEST_DRAIN = 7 * 86400
 

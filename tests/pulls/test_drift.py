@@ -1,0 +1,86 @@
+import json
+
+from tests.support.world import conclusion, data, summary
+
+
+def config(**keys):
+    return json.dumps({"engine": "opentofu", "apply": {}, "drift": {"every": "1h"}} | keys)
+
+
+def tamper(world, name, old, new):
+    path = world.states / f"{name}.tfstate"
+    path.write_text(path.read_text().replace(old, new))
+
+
+def next_round(world, **keys):
+    """Shortens the period for one round, so that every component is due."""
+    world.repo.commit("main", {"planpost.yml": config(drift={"every": "1s"}, **keys)})
+    world.settle()
+    world.repo.commit("main", {"planpost.yml": config(**keys)})
+    world.settle()
+
+
+def test_drift_opens_and_closes_issue(world):
+    world.start(world.root("b", data("y")), config=config())
+    world.merge(world.approved(world.root("a", data("x", "steady"))))
+    assert not world.repo.issues
+
+    tamper(world, "a", "steady", "drifted")
+    world.repo.commit("main", {"b/pushed.tf": data("pushed")})
+    # Nobody pushes from here on: the schedule itself finds the drift, and then its end.
+    world.repo.commit("main", {"planpost.yml": config(drift={"every": "2s"})})
+    [issue] = world.hub.wait_for(lambda: [each for each in world.repo.issues if "terraform_data.x" in each.body])
+    assert issue.state == "open"
+    assert "outside" in issue.body
+    assert "never applied" in issue.body
+    assert world.values("a") == {"x": "drifted"}
+
+    world.repo.commit("main", {"b/pushed.tf": None})
+    world.hub.wait_for(lambda: "pushed" not in issue.body)
+    assert issue.state == "open"
+    tamper(world, "a", "drifted", "steady")
+    world.hub.wait_for(lambda: issue.state == "closed")
+    world.repo.commit("main", {"planpost.yml": "engine: opentofu\n"})
+    assert world.repo.issues == [issue]
+
+
+def test_heal_applies_only_approved_code_and_never_destroys(world):
+    healed = {"components": [{"path": "*", "heal": True}]}
+    world.start(config=config(**healed))
+    roots = world.root("a", data("x", "steady")) | world.root("b", data("y", "v1", 'triggers_replace = "steady"'))
+    world.merge(world.approved(roots | world.root("c", data("z", "steady"))))
+    world.repo.commit("main", world.root("c", data("z", "unreviewed")))
+    for name in "ab":
+        tamper(world, name, "steady", "drifted")
+    destructive = world.state("b")
+    world.hub.wait_for(lambda: next_round(world, **healed) or world.values("a") == {"x": "steady"})
+    assert world.state("b") == destructive
+    assert world.values("c") == {"z": "steady"}
+    [issue] = world.repo.issues
+    assert "terraform_data.y" in issue.body
+    assert "terraform_data.x" not in issue.body
+
+
+def test_held_component_is_not_drift(world):
+    world.start(world.root("a", data("x")), config=config())
+    world.say(world.approved(world.root("a", data("x", "v2"))), "/apply")
+    next_round(world)
+    assert not world.repo.issues
+
+
+def test_halted_and_failed_hooks_resume_on_apply(world):
+    script = f'[ "$PLANPOST_COMPONENT" != a ] || exit $(cat {world.states}/code)'
+    hooks = {"after_apply": [{"run": ["sh", "hook.sh"]}]}
+    stages = {"stages": ["a", "b"]}
+    world.start(config=json.dumps({"engine": "opentofu", "apply": stages, "hooks": hooks}), files={"hook.sh": script})
+    roots = world.root("a", data("x", "v1", world.noting("a"))) | world.root("b", data("y", "v1", world.noting("b")))
+    pull = world.approved(roots | {"hook.sh": "exit 0"})
+    (world.states / "code").write_text("1")
+    world.merge(pull)
+    assert (world.trace(), conclusion(pull, "apply")) == (["a"], "failure")
+    (world.states / "code").write_text("75")
+    world.say(pull, "/apply")
+    assert world.trace() == ["a"]
+    assert "halted" in summary(pull)
+    world.say(pull, "/apply")
+    assert (world.trace(), conclusion(pull, "apply")) == (["a", "b"], "success")
