@@ -1,0 +1,43 @@
+"""`planpost drift`."""
+
+import click
+from msgspec.structs import replace
+
+from ghapp.cli.local import plain_option, verbose_option, working_on
+from ghapp.cli.printing import detailed_exitcode_option, exit_code, format_option, show, values_option
+from ghapp.cli.selection import select, selection_options
+from ghapp.model.report import ComponentReport, Report
+from ghapp.model.settings import Values
+from ghapp.stack.drift import explain
+from ghapp.stack.planning import plan_all
+from ghapp.stack.target import Target
+
+
+@click.command("drift")
+@selection_options
+@plain_option
+@values_option
+@format_option
+@detailed_exitcode_option
+@verbose_option
+def command(
+    names: tuple[str, ...],
+    base: str | None,
+    everything: bool,
+    plain: bool,
+    values: Values | None,
+    format: str,
+    detailed_exitcode: bool,
+    verbose: bool,
+) -> None:
+    """Find changes made outside the engine, and code that was never applied."""
+    with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
+        targets = local.targets()
+        report = Report(components=tuple(map(_explained, targets, plan_all(targets, local.run))))
+    show(report, format)
+    raise SystemExit(exit_code(report, detailed_exitcode))
+
+
+def _explained(target: Target, report: ComponentReport) -> ComponentReport:
+    finding = explain(report, target.component.fingerprint, applied=None)
+    return replace(report, notices=(*report.notices, finding.notice)) if finding else report

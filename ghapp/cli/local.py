@@ -1,0 +1,162 @@
+"""A run on the user's own files, with their own environment."""
+
+import os
+import secrets
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+from threading import Event
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from ghapp.cli.live import Display, display
+from ghapp.cli.selection import Selection
+from ghapp.engine.cache import remove
+from ghapp.engine.environment import inherited
+from ghapp.model.components import Affected, Component
+from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.guards import Guards
+from ghapp.model.settings import Values
+from ghapp.repo.affected import compare
+from ghapp.repo.survey import Survey, survey
+from ghapp.review.guards import guards_for
+from ghapp.stack.earlier import local_state_file
+from ghapp.stack.order import in_run_order
+from ghapp.stack.target import Run, Target, target_for
+from ghapp.stack.tracing import traced
+
+plain_option = click.option("--plain", is_flag=True, help="Preview with the plain engine, without the schema relay.")
+replace_option = click.option("--replace", metavar="ADDRESS", multiple=True, help="Replace this resource. Repeatable.")
+verbose_option = click.option("--verbose", is_flag=True, help="Print the redacted log to standard error.")
+
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass
+class Local:
+    selection: Selection
+    run: Run
+    display: Display
+    values: Values | None
+    keep: bool = False  # the scratch directory, which is all that tells how an engine that died got on
+
+    def targets(self, replace: tuple[str, ...] = ()) -> list[Target]:
+        affected = self.selection.affected
+        if replace and len(affected) != 1:
+            raise PlanpostError(f"--replace needs exactly one component, and {len(affected)} are selected. Name one.")
+        return in_run_order([self.target(each, replace=replace) for each in affected])
+
+    def target(self, affected: Affected, **options: Any) -> Target:
+        """`options` are fields of Target."""
+        head, root = self.selection.head, self.selection.root
+        if not affected.deleted:
+            affected = replace(affected, before=affected.before or self._befores.get(affected.component.name))
+        return target_for(
+            affected,
+            head,
+            self.base,
+            guards=self._guards(affected),
+            checkout=self._base_checkout if affected.deleted else root,
+            trusted_checkout=root if affected.deleted else None,
+            environment=inherited(os.environ),
+            **options,
+        )
+
+    def tidy(self) -> None:
+        if self.keep:
+            self.display.say(f"The engine's own output is kept in {self.run.scratch}")
+        else:
+            remove(self.run.scratch)
+
+    @cached_property
+    def base(self) -> Survey | None:
+        """Without --base it is the last commit, so that an uncommitted edit cannot slip past a protection."""
+        git = self.selection.git
+        if self.selection.base is None and git and (commit := git.resolve("HEAD")):
+            with suppress(PlanpostError):  # the edit may be the repair of a bad planpost.yml
+                return survey(git.tree(commit))
+        return self.selection.base
+
+    @cached_property
+    def _befores(self) -> dict[str, Component | None]:
+        compared = compare(self.base, self.selection.head) if self.base else ()
+        return {each.component.name: each.before for each in compared}
+
+    def _guards(self, affected: Affected) -> Guards:
+        earlier = self.base and affected.before and guards_for(self.base.config, affected.before)
+        guards = earlier if earlier and affected.deleted else guards_for(self.selection.head.config, affected.component)
+        protect = tuple(dict.fromkeys((*guards.protect, *(earlier.protect if earlier else ()))))
+        return replace(guards, protect=protect, values=self.values or guards.values)
+
+    @cached_property
+    def _base_checkout(self) -> Path:
+        """Local state stays among the user's files, and is linked in wherever the base's code looks for it."""
+        selection = self.selection
+        assert selection.git and selection.base and selection.base_commit
+        checkout = self.run.scratch / "base" / selection.root.resolve().relative_to("/")
+        checkout.parent.mkdir(parents=True)
+        selection.git.checkout(selection.base_commit, checkout)
+        for component in selection.base.components:
+            real, link = local_state_file(component, selection.root), local_state_file(component, checkout)
+            if real and link and real.is_file() and link.is_relative_to(self.run.scratch):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.unlink(missing_ok=True)
+                link.symlink_to(real)
+        return checkout
+
+
+@contextmanager
+def working_on(
+    selection: Selection, *, plain: bool = False, verbose: bool = False, values: Values | None = None
+) -> Iterator[Local]:
+    relay = _relay_setting() and not plain
+    with ExitStack() as undo:
+        shown = undo.enter_context(display(verbose))
+        run = Run(
+            scratch=Path(mkdtemp(prefix="planpost-")).resolve(),
+            digest_key=secrets.token_bytes(32),
+            lasting_key=False,
+            relay=relay,
+            cancel=undo.enter_context(_stopping(shown)),
+            on_update=shown.update,
+            on_log=shown.log,
+            on_announce=shown.say,
+        )
+        local = Local(selection, run, shown, values)
+        undo.callback(local.tidy)
+        undo.enter_context(traced(f"planpost {click.get_current_context().info_name}"))
+        try:
+            yield local
+        except Cancelled:
+            raise PlanpostError("Interrupted. Nothing was changed.") from None
+
+
+def _relay_setting() -> bool:
+    setting = os.environ.get("PLANPOST_RELAY") or "on"
+    try:
+        return bool(click.BOOL(setting))
+    except click.BadParameter:
+        raise PlanpostError(f'PLANPOST_RELAY must be on or off, not "{setting}".') from None
+
+
+@contextmanager
+def _stopping(shown: Display) -> Iterator[Event]:
+    """A signal only asks: an engine that is applying must be left to save its state."""
+    cancel = Event()
+
+    def stop(*_: object) -> None:
+        cancel.set()
+        shown.say("Stopping. An apply that has begun saves its state first.")
+
+    previous = {each: signal.signal(each, stop) for each in _STOPS if signal.getsignal(each) != signal.SIG_IGN}
+    try:
+        yield cancel
+    finally:
+        for each, handler in previous.items():
+            signal.signal(each, handler)

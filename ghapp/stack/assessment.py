@@ -1,0 +1,152 @@
+"""One component's plan, from the engine's run to the report that a door shows."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ghapp.engine import events
+from ghapp.engine.session import PlanRun, Session
+from ghapp.model.changes import Changes
+from ghapp.model.components import Protection
+from ghapp.model.errors import PlanpostError
+from ghapp.model.notice import Notice, notice
+from ghapp.model.report import ComponentReport
+from ghapp.plan.changes import summarise
+from ghapp.plan.digest import Digester
+from ghapp.plan.document import Plan, load
+from ghapp.review.protection import excesses, protected, unprotected
+from ghapp.stack import protections
+from ghapp.stack.attempt import Attempt
+from ghapp.stack.earlier import leaves_state_behind, local_state_file
+from ghapp.stack.hooks import run_hooks
+from ghapp.stack.target import Run, Target
+from ghapp.stack.waiting import Lack, lacks
+
+
+@dataclass(frozen=True)
+class Assessment:
+    report: ComponentReport
+    run: PlanRun | None = None
+    plan: Plan | None = None
+    lacks: tuple[Lack, ...] = ()  # what a failed plan missed in other states, when that is all that went wrong
+
+
+def assess_with_hooks(attempt: Attempt, session: Session) -> Assessment:
+    before = run_hooks(attempt, session, "before_plan")
+    if before.ending == "failed":
+        return Assessment(attempt.report("failed", notices=before.notices))
+    found = assess(attempt, session)
+    report = found.report
+    if report.status == "failed" or not (found.run and found.run.json):
+        return found
+    after = run_hooks(attempt, session, "after_plan", found.run.json, changed=report.status == "changes")
+    report = replace(report, notices=(*report.notices, *after.notices))
+    if after.ending == "failed":
+        report = replace(report, status="failed", digest=None)
+    return Assessment(report, found.run, found.plan)
+
+
+def assess(attempt: Attempt, session: Session) -> Assessment:
+    run = _plan(attempt, session)
+    if run.ok and run.json:
+        return _whole(attempt, session, run, load(run.json, "The plan"))
+    errors = events.errors(run.diagnostics)
+    missing = lacks(errors)
+    if missing and attempt.target.destroying and session.pull_state() is None:
+        return Assessment(attempt.report("unchanged", new=True, changes=Changes(no_changes=True)))
+    shown = run
+    if any("prevent_destroy" in error["detail"] for error in errors):
+        # The engine stops at the first protected resource on each path, and so hides those beyond it.
+        unblocked = _plan(attempt, session, unprotect=True)
+        shown = unblocked if unblocked.ok else run
+    report = attempt.report("failed", relay=run.relay, toolchain=session.toolchain())
+    if shown.json:
+        plan = load(shown.json, "The plan")
+        report = _described(attempt, session, report, plan)
+    elif "plan" in run.timings and not run.timed_out:
+        attempt.learn_stored_state(session)
+    return Assessment(replace(report, diagnostics=attempt.diagnostics(run.diagnostics)), lacks=missing)
+
+
+def _plan(attempt: Attempt, session: Session, *, unprotect: bool = False) -> PlanRun:
+    target = attempt.target
+    with attempt.span.child("plan") as span, attempt.watching(span):
+        run = session.plan(target.destroying, target.replace, attempt.run.relay, unprotect)
+        span.describe({f"planpost.seconds.{phase}": taken for phase, taken in run.timings.items()})
+        if not run.ok:
+            span.fail("The plan failed")
+    for phase, taken in run.timings.items():
+        attempt.timings[phase] = attempt.timings.get(phase, 0) + taken
+    return run
+
+
+def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Assessment:
+    target = attempt.target
+    report = attempt.report("changes", new=not plan.has_state, relay=run.relay, toolchain=session.toolchain())
+    if report.new and target.before and leaves_state_behind(attempt):
+        moved = notice("stack.backend_changed", name=target.name)
+        return Assessment(replace(report, status="failed", new=False, notices=(moved,)))
+    report = _described(attempt, session, report, plan)
+    assert report.changes
+    idle = report.changes.no_changes
+    warning = None if idle else disposable_state(target, attempt.run)
+    report = replace(
+        report,
+        status="unchanged" if idle else "changes",
+        new=report.new or (idle and target.destroying),
+        diagnostics=attempt.diagnostics(run.diagnostics),
+        notices=(*report.notices, *([warning] if warning else ())),
+        digest=_digester(attempt).digest(plan),
+    )
+    if attempt.run.on_unabridged:
+        everything = summarise(plan, attempt.redactor_for(plan, "all"), _digester(attempt), detailed=None)
+        attempt.run.on_unabridged(replace(report, changes=everything))
+    return Assessment(report, run, plan)
+
+
+def _described(attempt: Attempt, session: Session, report: ComponentReport, plan: Plan) -> ComponentReport:
+    target = attempt.target
+    with attempt.phase("summary"):
+        attempt.learn(plan)
+        changes = summarise(plan, attempt.redactor, _digester(attempt))
+    downloaded, notices = _downloaded(attempt, session) if protections.destroys_in_modules(changes) else ((), ())
+    return replace(
+        report,
+        changes=changes,
+        protected=protected(changes, (*target.protections, *downloaded), target.guards.protect, attempt.redactor.whole),
+        unprotected=unprotected(target.protections, changes),
+        excesses=excesses(changes, target.guards.limits),
+        downstream=target.dependants if changes.outputs and not (changes.partial or target.destroy) else (),
+        notices=notices,
+    )
+
+
+def _downloaded(attempt: Attempt, session: Session) -> tuple[tuple[Protection, ...], tuple[Notice, ...]]:
+    now = protections.downloaded_now(attempt, session)
+    try:
+        return (*protections.downloaded_before(attempt, session.toolchain().engine), *now), ()
+    except PlanpostError:
+        # A change may be the very repair of a source that is gone, so this must not fail the plan.
+        return now, (notice("stack.base_modules_unread"),)
+
+
+def _digester(attempt: Attempt) -> Digester:
+    target = attempt.target
+    return Digester(attempt.run.digest_key, str(target.checkout.resolve()), target.guards.volatile)
+
+
+def disposable_state(target: Target, run: Run) -> Notice | None:
+    """Why an apply's state would be deleted with the run's own files."""
+    if target.component.backend.type != "local":
+        return None
+    file = local_state_file(target.component, target.checkout)
+    if run.disposable_checkout:
+        relative = not (target.component.backend.local_path or "").startswith("/")
+        doomed = (
+            relative
+            or file is None
+            or any(file.is_relative_to(each.resolve()) for each in (target.checkout, run.scratch))
+        )
+    else:
+        doomed = file is not None and file.is_relative_to(run.scratch.resolve())
+    return notice("stack.disposable_state", deleted=target.deleted) if doomed else None
