@@ -8,14 +8,16 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Literal, get_args
 
 from platformdirs import user_cache_path
 
+from ghapp.engine.environment import whole_number
 from ghapp.model.errors import PlanpostError
 
 Kind = Literal["engines", "probes", "providers", "selections", "checksums", "schemas"]
-_KINDS: tuple[Kind, ...] = ("engines", "probes", "providers", "selections", "checksums", "schemas")
+_LARGE: tuple[Kind, ...] = ("engines", "providers", "schemas")
+_DEFAULT_GIGABYTES = 20
 
 
 def cache_directory() -> Path:
@@ -30,6 +32,7 @@ class Entry:
     """One file or directory of the cache."""
 
     def __init__(self, kind: Kind, name: str) -> None:
+        self._kind = kind
         self.path = cache_directory() / kind / name
         self.staging = self.path.with_name(f".{name}.partial")
 
@@ -37,8 +40,9 @@ class Entry:
         # Lock files outlive their entry: removing one would let two processes each lock a file of that name.
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.with_name(f".{self.path.name}.{purpose}").touch()
-            return self.path.with_name(f".{self.path.name}.{purpose}").open("rb")
+            lock = self.path.with_name(f".{self.path.name}.{purpose}")
+            # Read-only, because an apply inherits it.
+            return os.fdopen(os.open(lock, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
         except OSError as error:
             raise PlanpostError(
                 f"The cache cannot be written ({error}). Set PLANPOST_CACHE_DIR to a writable directory."
@@ -48,6 +52,7 @@ class Entry:
         """Marks the entry as recently used, and keeps `prune` off it until the returned file is closed."""
         lock = self._lock("use")
         fcntl.flock(lock, fcntl.LOCK_SH)
+        os.utime(lock.fileno())
         return lock
 
     @contextmanager
@@ -62,13 +67,18 @@ class Entry:
                 remove(self.staging)
 
     def ensure(self, build: Callable[[Path], object]) -> None:
-        """If the entry is missing, has exactly one caller `build` it at another path, and moves it into place."""
+        """If the entry is missing, has exactly one caller `build` it at another path, and moves it into place.
+
+        Hold the entry first: the cache is pruned as it grows.
+        """
         if self.path.exists():
             return
         with self.turn():
             if not self.path.exists():
                 build(self.staging)
                 self.staging.rename(self.path)
+        if self._kind in _LARGE:
+            prune(_limit())
 
     def remember(self, compute: Callable[[], bytes]) -> bytes:
         with self.hold():
@@ -90,10 +100,14 @@ class Entry:
             return True
 
 
+def _limit() -> int:
+    return whole_number("PLANPOST_CACHE_GIGABYTES", _DEFAULT_GIGABYTES) << 30
+
+
 def prune(limit_bytes: int) -> int:
     """Removes the least recently used entries until the rest fit, or are in use. Returns the bytes left."""
     found = []
-    for kind in _KINDS:
+    for kind in get_args(Kind):
         for lock in (cache_directory() / kind).glob(".*.use"):
             entry = Entry(kind, lock.name[1:].removesuffix(".use"))
             if size := _size(entry.path) + _size(entry.staging):

@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.engine.environment import whole_number
+from ghapp.model.errors import Cancelled
 
 _MEMORY_PER_RUN = 600 << 20  # the plain engine with one large provider
 _TICK = 0.1
@@ -77,12 +78,8 @@ _first_use = threading.Lock()
 
 @cache
 def _pools() -> tuple[Slots, Slots]:
-    if setting := os.environ.get("PLANPOST_PARALLELISM"):
-        if not setting.strip().isdecimal() or int(setting) < 1:
-            raise PlanpostError(f'PLANPOST_PARALLELISM must be a whole number above zero, not "{setting}".')
-        return Slots(int(setting)), Slots(int(setting))
-    plans, applies = sizes(_cores(), _memory())
-    return Slots(plans), Slots(applies)
+    plans, applies = (Slots(whole_number("PLANPOST_PARALLELISM", size, least=1)) for size in sizes(_cores(), _memory()))
+    return plans, applies
 
 
 def sizes(cores: int, memory: int) -> tuple[int, int]:

@@ -10,8 +10,9 @@ from ghapp.engine.cache import key
 from ghapp.engine.files import uncommented
 from ghapp.model.settings import EngineName
 
+_HOMES = {"HOME": ".", "XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share"}
 # The variables that decide which configuration is read.
-LOCATORS = frozenset({"TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG", "HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"})
+LOCATORS = frozenset({"TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG", *_HOMES})
 
 # In HCL or JSON.
 _MIRROR = re.compile(r'(?:\bpath"?\s*[=:]\s*)"((?:\\.|[^"\\])*)"')
@@ -20,21 +21,24 @@ _OVERRIDES = re.compile(r'\bdev_overrides"?\s*[=:]?\s*\{([^}]*)\}')
 
 @dataclass(frozen=True)
 class CliConfig:
-    home: Path
+    homes: Mapping[str, Path]  # by variable
     files: tuple[Path, ...]
     mirrors: tuple[Path, ...]  # directories of packages
     identity: str  # equal for configurations that get the same package for an address and version
     shareable: bool  # False when that depends on the working directory, or on a developer's own builds
 
-    def furnish(self, home: Path) -> None:
-        """Makes a private home directory lead to the same configuration."""
+    def furnish(self, home: Path) -> dict[str, str]:
+        """Makes a private home directory that leads to the same configuration. Returns the variables for it."""
         home.mkdir()
-        for path in (*self.files, *self.mirrors):
-            if path != self.home and path.is_relative_to(self.home) and path.exists():
-                link = home / path.relative_to(self.home)
-                if link.resolve().is_relative_to(home):  # not when an earlier link already leads to it
-                    link.parent.mkdir(parents=True, exist_ok=True)
-                    link.symlink_to(path)
+        private = {name: home / _HOMES[name] for name in self.homes}
+        for name, real in self.homes.items():
+            for path in (*self.files, *self.mirrors):
+                if path != real and path.is_relative_to(real) and path.exists():
+                    link = private[name] / path.relative_to(real)
+                    if link.resolve().is_relative_to(home):  # not when an earlier link already leads to it
+                        link.parent.mkdir(parents=True, exist_ok=True)
+                        link.symlink_to(path)
+        return {name: str(path) for name, path in private.items()}
 
     def offered(self, address: str, version: str = "") -> list[tuple[object, ...]]:
         """Differs whenever the mirrors on disk have other files for this provider."""
@@ -58,7 +62,7 @@ def read(engine: EngineName, environment: Mapping[str, str]) -> CliConfig:
     # A package fetched with a token is not handed to a run that has none for its registry.
     tokens = sorted(name for name in environment if name.startswith("TF_TOKEN_"))
     return CliConfig(
-        home=home,
+        homes={name: Path(environment[name]) for name in _HOMES if environment.get(name)} | {"HOME": home},
         files=tuple(filter(Path.is_absolute, files)),
         mirrors=tuple(filter(Path.is_absolute, (*mirrors, *builds))),
         identity=key(text if explicit else "", tokens),

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from ghapp.engine import schema
@@ -18,6 +19,7 @@ from ghapp.repo.syntax import OBJECT, Block, Expression, Form, parse_hcl, parse_
 
 _REGISTRIES: dict[EngineName, str] = {"opentofu": "registry.opentofu.org", "terraform": "registry.terraform.io"}
 _BUILT_IN = ("terraform", "terraform.io/builtin/terraform")
+_MOST_CALLS = 5000  # calls can multiply at each level; past this, the engine follows them, under its time limit
 _one_parse = threading.Lock()  # so that components which start together parse their shared module once
 
 
@@ -28,6 +30,7 @@ class _Module:
     sources: dict[str, str] = field(default_factory=dict)  # a provider's local name to its source, as written
     constraints: dict[str, list[str]] = field(default_factory=dict)  # for every local name in use
     calls: dict[str, str | None] = field(default_factory=dict)  # a call's name to its source, if that is a literal
+    types: set[str] = field(default_factory=set)
     protected: set[str] = field(default_factory=set)
     backend: str | None = None
     words: set[str] = field(default_factory=set)
@@ -43,7 +46,7 @@ class Configuration:
 
     @classmethod
     def of_local_modules(cls, root: Path, checkout: Path, engine: EngineName) -> "Configuration":
-        return cls(dict(_local_modules("", root, checkout, engine, ())), engine)
+        return cls(dict(islice(_local_modules("", root, checkout, engine, ()), _MOST_CALLS)), engine)
 
     @property
     def incomplete(self) -> bool:
@@ -68,6 +71,9 @@ class Configuration:
     def protected(self) -> dict[Path, set[str]]:
         """The resource blocks that set `prevent_destroy`, as TYPE.NAME, by directory."""
         return {directory: module.protected for directory, module in self._read.items() if module.protected}
+
+    def types(self) -> set[str]:
+        return set().union(*(module.types for module in self._read.values()))
 
     def words(self) -> set[str]:
         return set().union(*(module.words for module in self._read.values()))
@@ -98,6 +104,7 @@ def _read_module(directory: Path, engine: EngineName) -> _Module:
         for provider, constraints in file.constraints.items():
             module.constraints.setdefault(provider, []).extend(constraints)
         module.calls |= file.calls
+        module.types |= file.types
         module.protected |= file.protected
         module.backend = file.backend or module.backend
         module.words |= file.words
@@ -122,6 +129,7 @@ def _declare(file: _Module, block: Block) -> None:
             for inner in block.blocks:
                 _declare_setting(file, inner)
         case "resource" | "data" | "ephemeral" | "action", (kind, name):
+            file.types.add(kind)
             if "provider" not in block.attributes:
                 file.constraints.setdefault(kind.partition("_")[0], [])
             lifecycles = [inner for inner in block.blocks if inner.type == "lifecycle"]

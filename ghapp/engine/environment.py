@@ -1,15 +1,17 @@
 """What the engine, its providers and hooks may see of Planpost's own environment."""
 
+import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-# How the network is reached, and whom it trusts.
-NETWORK = (
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+from ghapp.model.errors import PlanpostError
+
+TRUST_STORES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"),
 )
 _ALLOWED = (
-    *NETWORK,
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+    *TRUST_STORES,
     *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ", "XDG_CONFIG_HOME", "XDG_DATA_HOME"),
     *("TF_CLI_CONFIG_FILE", "TF_REGISTRY_CLIENT_TIMEOUT", "TF_REGISTRY_DISCOVERY_RETRY"),
     *("CHECKPOINT_DISABLE", "AWS_EC2_METADATA_DISABLED"),
@@ -25,6 +27,13 @@ _PRIVATE = (
     *("ACTIONS_RESULTS_URL", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
     "OTEL_*",
 )
+
+
+def whole_number(setting: str, default: int, least: int = 0) -> int:
+    text = os.environ.get(setting, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < least:
+        raise PlanpostError(f'{setting} must be a whole number, {least} or more, not "{text}".')
+    return int(text)
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:

@@ -56,11 +56,15 @@ def find_engine(name: EngineName | None, versions: Sequence[str], announce: Call
     for engine in _probed(name, _on_path(name)):
         if _suits(engine.version, versions):
             return engine
-    installed = [*_probed(name, _managed(name)), *_cached(name)]
-    for engine in sorted(installed, key=lambda engine: release(engine.version), reverse=True):
+    for engine in sorted(installed_engines(name), key=lambda engine: release(engine.version), reverse=True):
         if _suits(engine.version, versions) and _keep(engine):
             return engine
     return _install(name, versions, announce)
+
+
+def installed_engines(name: EngineName) -> list[Engine]:
+    """Those on PATH, then those of version managers, then Planpost's own."""
+    return [*_probed(name, _on_path(name)), *_probed(name, _managed(name)), *_cached(name)]
 
 
 def _suits(version: str, constraints: Sequence[str]) -> bool:
@@ -157,9 +161,9 @@ def _install(name: EngineName, constraints: Sequence[str], announce: Callable[[s
 def _newest(name: EngineName, constraints: Sequence[str], wanted: str) -> "RepoDataRecord":
     import asyncio
 
-    from rattler import Gateway, Platform
+    from rattler import Gateway, Subdir
 
-    query = Gateway().query(["conda-forge"], [Platform.current()], [name], recursive=False)
+    query = Gateway().query(["conda-forge"], [Subdir.current()], [name], recursive=False)
     records = [
         record
         for source in asyncio.run(query)

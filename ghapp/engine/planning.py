@@ -1,27 +1,29 @@
 """One plan and its JSON, through the relay where that pays and by the plain engine otherwise."""
 
+import difflib
 import logging
-import os
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
 from ghapp.engine import events, schema, state
+from ghapp.engine.environment import whole_number
 from ghapp.engine.events import EngineError, RawDiagnostic
 from ghapp.engine.files import read_regular
 from ghapp.engine.runner import Runner
+from ghapp.engine.schema import Schema
 from ghapp.engine.store import Package
 from ghapp.engine.workdir import Workdir
-from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.errors import Cancelled
 
 _log = logging.getLogger(__name__)
 
-_THRESHOLD_MB = "60"  # a smaller program starts, and is checksummed, faster than the relay can make up for
+_THRESHOLD_MB = 60  # a smaller program starts, and is checksummed, faster than the relay can make up for
+_ABOUT_A_TYPE = re.compile(r"schema|resource type|data source|not support|unsupported", re.IGNORECASE)
 _PLUGIN_TROUBLE = ("Plugin did not respond", "Plugin error", "Unsupported plugin method", "Failed to load plugin")
 
 
@@ -65,10 +67,8 @@ def plan_through_relay(run: PlanRun, workdir: Workdir, arguments: Sequence[str],
 
 
 def _large(workdir: Workdir) -> list[Package]:
-    setting = os.environ.get("PLANPOST_RELAY_THRESHOLD_MB") or _THRESHOLD_MB
-    if not setting.isdecimal():
-        raise PlanpostError(f'PLANPOST_RELAY_THRESHOLD_MB must be a whole number, not "{setting}".')
-    return [package for package in workdir.packages.values() if package.executable.stat().st_size >= int(setting) << 20]
+    threshold = whole_number("PLANPOST_RELAY_THRESHOLD_MB", _THRESHOLD_MB) << 20
+    return [package for package in workdir.packages.values() if package.executable.stat().st_size >= threshold]
 
 
 def _relayed(
@@ -81,7 +81,7 @@ def _relayed(
     with run.timing("schema"):
         schemas = {package: schema_of(package, clean) for package in packages}
     runner, directory = workdir.place(attached=[package.address for package in packages])
-    types = workdir.configuration.words()
+    types = workdir.configuration.words() | _look_alikes(workdir.configuration.types(), schemas.values())
     with Relay(runner, directory, schemas, types) as relay:
         with run.timing("state"):  # while the providers start
             types |= schema.words(_state(workdir))
@@ -89,7 +89,9 @@ def _relayed(
     if run.ok or run.timed_out:
         return None
     failures = events.errors(run.diagnostics)
-    if missing := schema.words(msgspec.json.encode(failures)).intersection(relay.withheld()):
+    texts = [f"{failure['summary']} {failure['detail']}" for failure in failures]
+    named = schema.words(" ".join(filter(_ABOUT_A_TYPE.search, texts)).encode())
+    if missing := named.intersection(relay.withheld()):
         return f"the engine asked for {min(missing)}"
     trouble = [failure["summary"] for failure in failures if _is_trouble(failure)]
     return next(iter(relay.faults + trouble), None)
@@ -102,11 +104,19 @@ def _is_trouble(failure: RawDiagnostic) -> bool:
 
 def _state(workdir: Workdir) -> bytes:
     """Deleted resources live on in the state, and the engine needs their types too."""
-    if workdir.backend_type is None:
-        local = read_regular(state.local_file(workdir.root, workdir.workspace), follow=True) or b""
+    if file := workdir.local_state_file():
+        local = read_regular(file, follow=True) or b""
         if not local or state.has_resources(local):  # else it may be encrypted
             return local
     return workdir.pull_state() or b""
+
+
+def _look_alikes(declared: set[str], schemas: Iterable[Schema]) -> set[str]:
+    """So that the engine can still ask "Did you mean…?" of a misspelt type."""
+    offered = {name for each in schemas for name in each.types.by_type}
+    families = {name.partition("_")[0] for name in offered}
+    unknown = [name for name in declared - offered if name.partition("_")[0] in families]
+    return {near for name in unknown[:10] for near in difflib.get_close_matches(name, offered, cutoff=0.8)}
 
 
 def _plan(run: PlanRun, workdir: Workdir, runner: Runner, directory: Path, arguments: Sequence[str]) -> None:

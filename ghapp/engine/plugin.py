@@ -26,6 +26,8 @@ _HANDSHAKE = {
 }
 # Unless told otherwise a provider formats every trace message, for the engine to throw away.
 _QUIET = {"TF_LOG_SDK": "off", "TF_LOG_PROVIDER": "off"}
+# A large provider spends a third of its start collecting garbage, and its heap stays small.
+_ROOMY = {"GOGC": "300"}
 _START_LIMIT = 60  # seconds, as the engines allow
 
 
@@ -41,7 +43,7 @@ class Opaque(CodecBase):
 
 class Plugin:
     def __init__(self, runner: Runner, executable: Path, cwd: Path) -> None:
-        command = runner.plus(_HANDSHAKE | _QUIET).command([str(executable)], cwd)
+        command = runner.plus({**_ROOMY, **runner.environment, **_HANDSHAKE, **_QUIET}).command([str(executable)], cwd)
         with tempfile.TemporaryFile(dir=runner.spool) as log:
             self._child = Child(command, subprocess.DEVNULL, subprocess.PIPE, log)
         self._sockets = Path(runner.environment["PLUGIN_UNIX_SOCKET_DIR"])

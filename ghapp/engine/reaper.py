@@ -23,6 +23,8 @@ class _Reaper:
         with self._lock:
             self._groups.discard(group)
             self._tell()
+            if self._shell and not self._groups:
+                self._shell.communicate()
 
     def _tell(self) -> None:
         if self._shell is None or self._shell.poll() is not None:

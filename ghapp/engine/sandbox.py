@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from ghapp.engine.environment import TRUST_STORES
 from ghapp.model.errors import PlanpostError
 
 _CREATE_RULESET, _ADD_RULE = 444, 445
@@ -44,9 +45,6 @@ _SYSTEM = (
             *("ssl/openssl.cnf", "timezone"),
         )
     ),
-)
-_TRUST_STORES = (
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"),
 )
 
 
@@ -107,7 +105,7 @@ def _installed(environ: Mapping[str, str]) -> Iterator[Path]:
         yield folder
         if folder.name == "bin":
             yield from (folder.with_name(name) for name in ("lib", "lib64", "libexec", "pyvenv.cfg"))
-    for name in _TRUST_STORES:
+    for name in TRUST_STORES:
         yield from filter(Path.is_absolute, map(Path, environ.get(name, "").split(os.pathsep)))
 
 

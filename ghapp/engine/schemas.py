@@ -16,7 +16,11 @@ from ghapp.engine.sockets import socket_directory
 from ghapp.engine.store import Package
 from ghapp.model.errors import Cancelled
 
-_IRRELEVANT = ("TF_VAR_*", "SHLVL", "OLDPWD", "_")
+# These vary between components, terminals and workflow runs, and no provider's schema follows them.
+_IRRELEVANT = (
+    *("TF_VAR_*", "SHLVL", "OLDPWD", "_", "TERM*", "TMUX*", "LC_*", "XDG_*", "TRACEPARENT"),
+    *("RUNNER_*", "GITHUB_RUN_*", "GITHUB_*_REF", "GITHUB_REF_*"),
+)
 _SWITCHES = ("", "0", "1", "true", "false")
 _READ_LIMIT = 300  # seconds
 
@@ -26,7 +30,11 @@ def schema_of(package: Package, runner: Runner) -> Schema:
     entry = Entry("schemas", key(sorted(package.locked.scheme("h1:")), _circumstances(runner.environment)))
     with entry.hold():
         entry.ensure(lambda path: path.write_bytes(msgspec.msgpack.encode(asyncio.run(_read(package, runner)))))
-        return _load(entry.path)
+        try:
+            return _load(entry.path, entry.path.stat().st_mtime_ns)
+        except ValueError:
+            entry.path.unlink(missing_ok=True)  # damaged, so the next run reads it again
+            raise
 
 
 def _circumstances(environment: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -39,7 +47,7 @@ def _circumstances(environment: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=8)
-def _load(path: Path) -> Schema:
+def _load(path: Path, _modified: int) -> Schema:
     return msgspec.msgpack.decode(path.read_bytes(), type=Schema)
 
 

@@ -2,9 +2,9 @@
 
 import fcntl
 import os
+import signal
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -13,11 +13,10 @@ from typing import Any, Self
 
 import msgspec
 
-from ghapp.engine import cliconfig, events, process, state
+from ghapp.engine import cliconfig, events, process, rescue, state
 from ghapp.engine.cache import remove
 from ghapp.engine.environment import unsteered
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
-from ghapp.engine.files import read_regular, replace_file
 from ghapp.engine.install import Engine
 from ghapp.engine.planning import PlanRun, plan_plainly, plan_through_relay
 from ghapp.engine.process import Finished
@@ -40,7 +39,7 @@ _AUTOMATION = {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "
 class ApplyRun:
     ok: bool
     diagnostics: list[RawDiagnostic]
-    errored_state: bytes | None = None  # state that the backend would not take; also left in the root
+    errored_state: bytes | None = None  # state that the backend would not take; also in the root's errored.tfstate
     lock_id: str | None = None  # of a state lock that was in the way, or was left behind
     end_known: bool = True  # False when the engine died, perhaps with work unrecorded
     interrupted: bool = False  # by the time limit or a cancellation
@@ -109,11 +108,11 @@ class Session:
             self.temporary = undo.enter_context(socket_directory())
             private = {"PLUGIN_UNIX_SOCKET_DIR": str(self.temporary)}
             if self._operator.sandbox:
-                self._config.furnish(self._private / "home")
-                private |= {"HOME": str(self._private / "home"), "TMPDIR": str(self.temporary)}
+                private |= self._config.furnish(self._private / "home") | {"TMPDIR": str(self.temporary)}
             writable = [self._checkout, self.temporary, self._private / "home"]
             self._runner = self._operator.plus(self._variables | private, write=writable)
-            self._turn = [] if self._preview else [self._wait_for_root(undo)]
+            if not self._preview:
+                self._wait_for_root(undo)
             self._undo = undo.pop_all()
         return self
 
@@ -124,14 +123,14 @@ class Session:
         if not self._keep:  # an apply whose end is unknown leaves its plan and output for whoever looks into it
             remove(self._private)
 
-    def _wait_for_root(self, undo: ExitStack) -> int:
+    def _wait_for_root(self, undo: ExitStack) -> None:
         """The lock file, downloaded modules and errored.tfstate have one place in a directory."""
         descriptor = os.open(self.root, os.O_RDONLY)
         undo.callback(os.close, descriptor)
         while True:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return descriptor
+                return
             except BlockingIOError:
                 if (self._operator.cancel or threading.Event()).wait(0.05):
                     raise Cancelled from None
@@ -198,30 +197,27 @@ class Session:
         self._appliable = None
         workdir = self._workdir()
         runner, directory = workdir.place()
-        runner = replace(runner, holds=(*self._store.holds, *self._turn))
+        runner = replace(runner, holds=tuple(self._store.holds))
         # Ephemeral variables are not in the plan. Engines that predate them refuse to be given variables again.
         variables = workdir.var_files if runner.engine.since(opentofu="1.11", terraform="1.10") else ()
-        errored = self.root / "errored.tfstate"
-        earlier = read_regular(errored)
-        self._keep = True
-        try:
-            arguments = ("apply", "-json", "-input=false", *variables, str(workdir.plan_file))
-            result = runner.run(directory, *arguments, stream=True, durable=True)
-        except Cancelled:
-            self._keep = False
-            return ApplyRun(ok=False, diagnostics=[events.error("Interrupted before it began")], interrupted=True)
-        self._keep = result.finished.code not in (0, 1)
-        rescued = read_regular(errored)
-        if earlier is not None and rescued != earlier:
-            replace_file(errored.with_name(f"errored.{int(time.time())}.tfstate"), earlier, 0o600)
-        return ApplyRun(
-            ok=result.ok,
-            diagnostics=workdir.reworded(result.diagnostics),
-            errored_state=rescued if rescued != earlier else None,
-            lock_id=events.lock_id(result.diagnostics),
-            end_known=not self._keep,
-            interrupted=result.finished.stopped is not None,
-        )
+        arguments = ("apply", "-json", "-input=false", *variables, str(workdir.plan_file))
+        with rescue.room_for_errored_state(self.root):
+            self._keep = True
+            try:
+                result = runner.run(directory, *arguments, stream=True, durable=True)
+            except Cancelled:
+                self._keep = False
+                return ApplyRun(ok=False, diagnostics=[events.error("Interrupted before it began")], interrupted=True)
+            # SIGINT kills the engine only before it has set its handler, and so before it has begun.
+            self._keep = result.finished.code not in (0, 1, -signal.SIGINT)
+            return ApplyRun(
+                ok=result.ok,
+                diagnostics=workdir.reworded(result.diagnostics),
+                errored_state=None if result.ok else rescue.errored_state(self.root, result.finished.stdout),
+                lock_id=events.lock_id(result.diagnostics),
+                end_known=not self._keep,
+                interrupted=result.finished.stopped is not None,
+            )
 
     def toolchain(self) -> Toolchain:
         """Has no providers until a command has initialised the component."""

@@ -1,5 +1,6 @@
 """What can be told of state and backends without the engine."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +46,13 @@ def has_resources(state: bytes | None) -> bool:
     return bool(_outline(state).resources)
 
 
-def local_file(root: Path, workspace: str) -> Path:
-    """Where the engine keeps state when no backend is configured."""
-    return root / (
-        "terraform.tfstate" if workspace == "default" else f"terraform.tfstate.d/{workspace}/terraform.tfstate"
-    )
+def local_file(root: Path, workspace: str, settings: Mapping[str, Any] = {}) -> Path:
+    """Where a local backend with these settings keeps a workspace's state."""
+    paths = local_backend(root, settings)["local"]
+    return Path(paths["path"]) if workspace == "default" else Path(paths["workspace_dir"], workspace, LOCAL_NAMES[0])
 
 
-def local_backend(root: Path, settings: dict[str, Any]) -> BackendSettings:
+def local_backend(root: Path, settings: Mapping[str, Any]) -> BackendSettings:
     """A local backend that means the same from any working directory."""
     defaults = zip(("path", "workspace_dir"), LOCAL_NAMES, strict=True)
     return {"local": {name: str(root / (settings.get(name) or default)) for name, default in defaults}}

@@ -66,7 +66,7 @@ class Store:
             package = _open(entry.path, address)
             if locked and locked.hashes:
                 self._verify(package, locked)
-        except (PlanpostError, FileNotFoundError):
+        except (PlanpostError, OSError):
             return None
         return package
 
@@ -132,8 +132,7 @@ class Store:
             known.link(packages)
             environment["TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE"] = "1"
         if self._runner.sandbox:
-            self._config.furnish(staging / "home")
-            environment["HOME"] = str(staging / "home")
+            environment |= self._config.furnish(staging / "home")
         self._runner.plus(environment, write=[staging]).init(root, "-backend=false").checked()
         if not (installed := lockfile.read(root).get(address)):
             raise EngineError([error("The engine knows this provider by another address")])

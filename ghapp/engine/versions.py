@@ -52,6 +52,6 @@ def _holds(candidate: Term, term: Term) -> bool:
     if term.operator in ("=", "!="):
         return (mine == theirs) == (term.operator == "=")
     if term.operator == "~>":
-        fixed = len(term.numbers) - 1  # only the last number written may grow
+        fixed = max(1, len(term.numbers) - 1)  # only the last number written may grow
         return mine >= theirs and candidate.release[:fixed] == term.numbers[:fixed]
     return bool(_ORDER[term.operator](mine, theirs))

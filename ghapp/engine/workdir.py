@@ -51,6 +51,7 @@ class Workdir:
         self.locks: dict[str, Locked] = {}
         self.workspace_exists = True
         self.configuration = Configuration.of_local_modules(self.root, checkout, runner.engine.name)
+        self._local_state = {self.root / name for name in _LOCAL_STATE}
         self._hidden = {self.root / name for name in (".terraform", *([".git"] if runner.sandbox else []))}
 
     @property
@@ -60,7 +61,7 @@ class Workdir:
     def fetch_modules(self, config: CliConfig, credentials: Mapping[str, str], unprotect: bool) -> None:
         """`credentials` reach this one command, which runs none of the repository's code."""
         # A backend's first `init` would move local state into it, and empty the user's file.
-        unseen = {self.root / name for name in _LOCAL_STATE} if self.backend_type else set()
+        unseen = self._local_state if self.backend_type else set()
         local = self.configuration.modules.values()
         self._view.open([*local, *map(Path.resolve, local)], self._hidden | unseen)
         if self._backend:
@@ -79,9 +80,9 @@ class Workdir:
         home = self._private / "home"
         if runner.sandbox:
             # Git must find no settings that the repository's code could have written: they can run commands.
-            config.furnish(home)
+            runner = runner.plus(config.furnish(home))
             (home / ".gitconfig").write_text("[safe]\n\tbareRepository = explicit\n")
-            runner = runner.plus({"HOME": str(home), "GIT_CEILING_DIRECTORIES": str(self._viewed.parent)})
+            runner = runner.plus({"GIT_CEILING_DIRECTORIES": str(self._viewed.parent)})
         try:
             runner.run(self._viewed, "get", "-no-color", *self._early_var_files).checked()
         finally:
@@ -140,7 +141,9 @@ class Workdir:
             self.workspace_exists = self.workspace in {line[2:] for line in listed}
             if self.workspace_exists:
                 self._select()
-        if self.workspace_exists and (named or self.backend_type == "local"):
+        if self.workspace_exists and (
+            named or (self.backend_type == "local" and any(map(Path.exists, self._local_state)))
+        ):
             # Only now is its state in sight, which may need providers that the code no longer names.
             if wanted:
                 lockfile.write(self._viewed, wanted | lockfile.read(self._viewed))
@@ -192,11 +195,21 @@ class Workdir:
         pulled = self.command("state", "pull").document()
         return pulled if state.was_written(pulled) else None
 
+    def local_state_file(self) -> Path | None:
+        """None for a backend that is not the local one."""
+        backend = state.recorded_backend(self._viewed) or {"local": {}}
+        return state.local_file(self.root, self.workspace, backend["local"]) if "local" in backend else None
+
     def refuse_unmigrated_state(self) -> None:
         """Hiding local state from `init` must not turn a forgotten migration into a plan that creates everything."""
         local = state.local_file(self.root, self.workspace)
         configured = self.backend_type and not self._backend
-        if configured and state.has_resources(read_regular(local)) and self.pull_state() is None:
+        if (
+            configured
+            and self.local_state_file() != local
+            and state.has_resources(read_regular(local))
+            and self.pull_state() is None
+        ):
             detail = (
                 f"{local.relative_to(self.root)} holds resources, but the {self.backend_type} backend has no state. "
                 "Run `planpost migrate-state` to move it there, or remove the file if it is obsolete."
@@ -212,7 +225,7 @@ class Workdir:
         if self.occupied:
             return runner, self.root
         if not self._overridden and self._lock_file_serves(attached) and not self._downloads_name_their_path():
-            self._point_at_downloads(self._viewed)
+            self._point_at_downloads()
             return runner, self.root
         self._view.open([self.root, *(self._checkout / file for file in self._component.inputs)], self._hidden)
         return runner, self._viewed
@@ -233,10 +246,10 @@ class Workdir:
     def _downloads_name_their_path(self) -> bool:
         return any(map(self.configuration.names_its_path, self._downloads()))
 
-    def _point_at_downloads(self, root: Path) -> None:
+    def _point_at_downloads(self) -> None:
         if self._downloads():
             manifest.relocate(
-                self._viewed, lambda folder: str(root / folder) if manifest.is_download(folder) else folder
+                self._viewed, lambda folder: str(self._viewed / folder) if manifest.is_download(folder) else folder
             )
 
     def occupy(self, undo: ExitStack) -> None:

@@ -47,6 +47,7 @@ class Bench:
         self.checkout = directory / "checkout"
         self.root = self.checkout / "app"
         self.environment = allow_listed(os.environ) | {"TF_CLI_CONFIG_FILE": str(cli_config)}
+        self.environment["CHECKOUT"] = str(self.checkout)  # for programs that signal to a test
 
     def write(self, files):
         """Takes the root's main.tf, or files by their path from the checkout."""

@@ -246,3 +246,38 @@ def test_root_outside_the_checkout_is_refused(tofu):
     tofu.root.symlink_to(tofu.directory / "outside")
     with pytest.raises(PlanpostError, match="not a directory in the repository"):
         tofu.plan()
+
+
+def test_preview_in_place_creates_no_state_file(bench):
+    bench.write(RESOURCE)
+    before = snapshot(bench.checkout)
+    assert actions(bench.plan()) == {"terraform_data.a": "create"}
+    assert snapshot(bench.checkout) == before
+
+
+def test_opentofu_gets_variable_files_in_every_command_that_opens_encrypted_state(tofu, monkeypatch):
+    monkeypatch.setenv("PLANPOST_RELAY_THRESHOLD_MB", "0")
+    encryption = """
+        variable "passphrase" {}
+        terraform {
+          encryption {
+            key_provider "pbkdf2" "k" {
+              passphrase = var.passphrase
+              iterations = 200000
+            }
+            method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+            state { method = method.aes_gcm.m }
+          }
+        }
+    """
+    tofu.write({"app/main.tf": PET, "app/encryption.tf": encryption, "v.tfvars": 'passphrase = "sixteen characters"'})
+    component = {"var_files": ("../v.tfvars",), "workspace": "prod"}
+    tofu.apply(component=component)
+    assert "random_pet" not in (tofu.root / "terraform.tfstate.d/prod/terraform.tfstate").read_text()
+    tofu.write(requires("random"))
+    run = tofu.plan(relay=True, component=component)
+    assert (run.relay, actions(run)) == ("used", {"random_pet.a": "delete"})
+    with tofu.session(preview=False, component=component) as session:
+        session.push_state(session.pull_state())
+        with pytest.raises(EngineError, match=r"(?i)local state"):
+            session.force_unlock("-no-such-lock")

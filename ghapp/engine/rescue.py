@@ -1,0 +1,41 @@
+"""State that the backend would not take. After such an apply, it is the only record of what exists."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from ghapp.engine.files import read_regular
+
+_NAME = "errored.tfstate"
+
+
+class _Dump(msgspec.Struct):
+    state: dict[str, msgspec.Raw]
+
+
+@contextmanager
+def room_for_errored_state(root: Path) -> Iterator[None]:
+    """Moves an earlier file aside, since the engine would overwrite it, and back if no new one takes its name."""
+    file, aside = root / _NAME, root / f"errored.{time.time_ns()}.tfstate"
+    earlier = os.path.lexists(file)
+    if earlier:
+        file.rename(aside)
+    try:
+        yield
+    finally:
+        if earlier and not os.path.lexists(file):
+            aside.rename(file)
+
+
+def errored_state(root: Path, printed: bytes) -> bytes | None:
+    """An engine that cannot write the file either, as on a full disk, prints the state among its events."""
+    for line in printed.splitlines():
+        try:
+            return msgspec.json.encode(msgspec.json.decode(line, type=_Dump).state)
+        except ValueError:
+            continue
+    return read_regular(root / _NAME)
