@@ -8,6 +8,13 @@ Action = Literal["create", "update", "delete", "replace", "import", "move", "for
 
 DESTRUCTIVE: frozenset[Action] = frozenset({"delete", "replace", "forget", "unknown"})
 
+# The order in which a reviewer should meet them.
+SEVERITY: tuple[Action, ...] = ("unknown", "delete", "replace", "forget", "update", "create", "import", "move")
+
+SENSITIVE = "(sensitive)"
+HIDDEN = "(hidden)"
+UNKNOWN = "(known after apply)"
+
 
 class Counts(Struct, frozen=True):
     """The engine's own arithmetic: a replacement is an add and a destroy."""
@@ -19,17 +26,62 @@ class Counts(Struct, frozen=True):
     forget: int = 0
 
 
-class ResourceChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class AttributeChange(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`before` and `after` are literals or placeholders, and None where the attribute is absent."""
+
+    path: str
+    before: str | None = None
+    after: str | None = None
+    forces: bool = False  # the replacement
+    lines: tuple[str, ...] = ()  # of multi-line text, each led by "+", "-" or " "
+    only: Literal["formatting", "sensitivity"] | None = None  # what changes, when the value does not
+
+
+class KubernetesObject(Struct, frozen=True, omit_defaults=True):
+    kind: str
+    name: str
+    namespace: str | None = None
+
+
+class NodePool(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A pool, or with no `name` a whole cluster. Sizes are (minimum, maximum)."""
+
+    location: str | None = None  # resource group or region
+    cluster: str | None = None
+    name: str | None = None
+    before: tuple[str, str] | None = None
+    after: tuple[str, str] | None = None
+
+
+class ResourceChange(Struct, frozen=True, omit_defaults=True, gc=False):
     address: str
     action: Action
+    reason: str | None = None  # the engine's `action_reason`
     previous_address: str | None = None
     deposed: str | None = None
+    steps: tuple[str, ...] = ()  # the engine's actions, unless `action` implies them
+    imported: str | None = None  # the id
+    forces: tuple[str, ...] = ()  # paths that force the replacement
+    holds: str | None = None  # "database", "bucket", "disk" and so on, when one is destroyed
+    kubernetes: KubernetesObject | None = None
+    pools: tuple[NodePool, ...] = ()
+    attributes: tuple[AttributeChange, ...] = ()
     mark: str = ""  # short keyed hash of this one change, to tell what differs between two plans
+    attribute_marks: tuple[tuple[str, str, str], ...] = ()  # path, and the same for its old and new value
 
 
 class OutputChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     action: Action
+    attributes: tuple[AttributeChange, ...] = ()
+    mark: str = ""
+
+
+class Unlisted(Struct, frozen=True, omit_defaults=True):
+    """Part of a plan that changes no resource: a read put off until apply, another state's output, an action."""
+
+    address: str
+    kind: Literal["read", "upstream", "invoke"]
     mark: str = ""
 
 
@@ -42,6 +94,7 @@ class Protected(Struct, frozen=True, kw_only=True, omit_defaults=True):
     line: int | None = None
     pattern: str | None = None  # the `protect` glob, when no `prevent_destroy` covers it
     in_force: bool = False  # the engine refuses too, until the line is removed
+    fingerprint: str = ""  # hash of the whole address, when a key is hidden; for `--allow`, and never shown
 
 
 class Diagnostic(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -59,6 +112,9 @@ class Changes(Struct, frozen=True, kw_only=True, omit_defaults=True):
     resources: tuple[ResourceChange, ...] = ()
     outputs: tuple[OutputChange, ...] = ()
     drift: tuple[ResourceChange, ...] = ()  # changed outside the engine; not planned changes
+    unlisted: tuple[Unlisted, ...] = ()
     no_changes: bool = False
     partial: bool = False  # the plan errored, so these are lower bounds
     omitted: int = 0  # rows of `resources` that were dropped to save space
+    undetailed: int = 0  # rows whose attributes were not compared, to save time
+    incomplete: bool = False  # the engine left work for a later plan, as with -target

@@ -1,0 +1,203 @@
+"""Compares two values, and lists what differs by path, fit to show."""
+
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any
+
+from ghapp.model.changes import HIDDEN, SENSITIVE, UNKNOWN, AttributeChange
+from ghapp.plan.addresses import Path, step
+from ghapp.plan.document import encode
+from ghapp.plan.redact import Redactor
+from ghapp.plan.sides import Sensitive, Unknown
+from ghapp.plan.structure import Plain, from_json, from_yaml
+
+_CONTEXT = 2
+_ALIGNED = 2000  # aligning takes quadratic time, so longer stretches are compared by position
+_CONTAINERS = (dict, list)
+
+Found = list[AttributeChange]
+
+
+class Comparer:
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._steps: dict[tuple[str, bool], str] = {}
+        self._literals: dict[str, str] = {}
+
+    def attributes(self, before: Any, after: Any, forces: Sequence[Path] = ()) -> Found:
+        """Of a resource. Its top-level names come from the provider's schema, so they are no secret."""
+        found: Found = []
+        if not isinstance(after, dict) or not isinstance(before, dict | None):
+            self._compare("", before, after, forces, found)
+            return found
+        if before is None:
+            for name, new in after.items():
+                if type(new) is not Unknown:
+                    self._one_side(name, new, False, found, added=True)
+            return found
+        for name in after if after.keys() >= before.keys() else before | after:
+            old, new = before.get(name), after.get(name)
+            if old != new or (type(old) is not str and old is not None):
+                self._compare(name, old, new, _beneath(forces, name) if forces else (), found)
+        return found
+
+    def value(self, name: str, before: Any, after: Any) -> Found:
+        found: Found = []
+        self._compare(name, before, after, (), found)
+        return found
+
+    def path(self, path: Path) -> str:
+        steps = (step(key) if isinstance(key, int) else self._step(key) for key in path[1:])
+        return "".join((*map(str, path[:1]), *steps))
+
+    def bare(self, value: Any) -> str | None:
+        """A name or a number, without quotes."""
+        return (self._redactor.veil(value) or value) if isinstance(value, str) else self._literal(value)
+
+    def _compare(self, path: str, old: Any, new: Any, forces: Sequence[Path], found: Found) -> None:
+        if old == new and encode(old) == encode(new):  # Python alone takes 1 for true
+            return None
+        kind = type(new)
+        if kind is type(old):
+            if kind is dict:
+                return self._maps(path, old, new, forces, found)
+            if kind is list:
+                return self._lists(path, old, new, forces, found)
+            if kind is str and self._documents(path, old, new, bool(forces), found):
+                return None
+        if kind is not Unknown and (old is None or new is None) and (old or new):
+            count = len(found)
+            self._one_side(path, new if old is None else old, bool(forces), found, added=old is None)
+            if len(found) > count:
+                return None
+        found.append(AttributeChange(path, self._literal(old), self._literal(new), bool(forces)))
+        return None
+
+    def _maps(self, path: str, old: dict[str, Any], new: dict[str, Any], forces: Sequence[Path], found: Found) -> None:
+        for key in old | new:
+            child = path + self._step(key, departing=key not in new)
+            self._compare(child, old.get(key), new.get(key), _beneath(forces, key) if forces else (), found)
+
+    def _lists(self, path: str, old: list[Any], new: list[Any], forces: Sequence[Path], found: Found) -> None:
+        for equal, olds, news in _align([encode(item) for item in old], [encode(item) for item in new]):
+            for was, now in () if equal else zip_longest(olds, news):
+                index = was if now is None else now
+                pair = (None if was is None else old[was], None if now is None else new[now])
+                self._compare(f"{path}[{index}]", *pair, _beneath(forces, index), found)
+
+    def _one_side(self, path: str, value: Any, forces: bool, found: Found, *, added: bool) -> None:
+        """Every leaf of a value that only one side has."""
+        kind = type(value)
+        if kind is str and ("\n" in value or value.startswith(("{", "["))) and not self._redactor.is_marked(value):
+            if document := from_json(value):
+                return self._one_side(path, document, forces, found, added=added)
+            if "\n" in value:
+                lines = self._lines("", value) if added else self._lines(value, "")
+                return found.append(AttributeChange(path, forces=forces, lines=lines))
+        if kind is dict:
+            departing = not added and not path.endswith("]")  # what stands in a list is usually a block
+            for key, child in value.items():
+                self._one_side(path + self._step(key, departing), child, forces, found, added=added)
+        elif kind is list and not all(map(_is_short, value)):
+            for index, child in enumerate(value):
+                self._one_side(f"{path}[{index}]", child, forces, found, added=added)
+        elif value is not None and (kind is not list or value):
+            literal = self._literal(value)
+            found.append(
+                AttributeChange(path, None, literal, forces) if added else AttributeChange(path, literal, None, forces)
+            )
+        return None
+
+    def _documents(self, path: str, old: str, new: str, forces: bool, found: Found) -> bool:
+        """Compares JSON and YAML by structure and other multi-line text by line. False for any other strings."""
+        multiline = "\n" in old or "\n" in new
+        if not multiline and not new.startswith(("{", "[")):
+            return False
+        if self._redactor.is_marked(old) or self._redactor.is_marked(new):
+            found.append(AttributeChange(path, SENSITIVE, SENSITIVE, forces))
+            return True
+        documents: tuple[Any, Any] | None = (from_json(old), from_json(new))
+        if documents and None in documents:
+            documents = from_yaml(old, new) if multiline else None
+        count = len(found)
+        if documents:
+            self._compare(path, *documents, [()] if forces else (), found)
+        elif not multiline:
+            return False
+        elif lines := self._lines(old, new):
+            found.append(AttributeChange(path, forces=forces, lines=lines))
+        if len(found) == count:
+            found.append(AttributeChange(path, forces=forces, only="formatting"))
+        return True
+
+    def _lines(self, old: str, new: str) -> tuple[str, ...]:
+        olds, news = old.splitlines(), new.splitlines()
+        stretches = list(_align(olds, news))
+        if all(equal for equal, _, _ in stretches):
+            return ()
+        lines: list[str] = []
+        for position, (equal, was, now) in enumerate(stretches):
+            if not equal:
+                lines += [*(f"-{self._line(olds[i])}" for i in was), *(f"+{self._line(news[i])}" for i in now)]
+                continue
+            head = now[: _CONTEXT if position else 0]
+            tail = now[len(head) :][-_CONTEXT:] if position < len(stretches) - 1 else range(0)
+            gap = [" …"] if len(head) + len(tail) < len(now) else []
+            lines += [*(f" {self._line(news[i])}" for i in head), *gap, *(f" {self._line(news[i])}" for i in tail)]
+        return tuple(lines)
+
+    def _line(self, line: str) -> str:
+        veil = self._redactor.veil(line)
+        return line.removesuffix(line.lstrip()) + veil if veil else line
+
+    def _literal(self, value: Any) -> str | None:
+        kind = type(value)
+        if kind is str:
+            if (literal := self._literals.get(value)) is None:
+                literal = self._literals[value] = self._redactor.veil(value) or encode(value).decode()
+            return literal
+        if kind is Unknown or kind is Sensitive:
+            return UNKNOWN if kind is Unknown else SENSITIVE
+        if kind is Plain:
+            return self._redactor.veil(value.text) or value.text or "null"
+        if kind is list and all(map(_is_short, value)):
+            return "[" + ", ".join(self._literal(item) or "null" for item in value) + "]"
+        if kind in _CONTAINERS:
+            return "[…]" if kind is list else "{…}" if value else "{}"
+        if value is None or kind is bool:
+            return None if value is None else "true" if value else "false"
+        return self._redactor.veil_number(str(value)) or str(value)
+
+    def _step(self, key: str, departing: bool = False) -> str:
+        if (text := self._steps.get((key, departing))) is None:
+            shown = self._redactor.shows_name(key, departing=departing)
+            text = self._steps[key, departing] = step(key) if shown else f".{HIDDEN}"
+        return text
+
+
+def _is_short(value: Any) -> bool:
+    return type(value) not in _CONTAINERS and not (type(value) is str and ("\n" in value or value.startswith("{")))
+
+
+def _beneath(paths: Sequence[Path], key: str | int) -> list[Path]:
+    """The empty path is a whole value, and so covers every key."""
+    return [path[1:] for path in paths if not path or path[0] == key]
+
+
+def _align(old: Sequence[Any], new: Sequence[Any]) -> Iterator[tuple[bool, range, range]]:
+    """Stretches of both sequences in order, and whether each pair is equal."""
+    shorter = min(len(old), len(new))
+    start = next((i for i in range(shorter) if old[i] != new[i]), shorter)
+    trailing = next((i for i in range(shorter - start) if old[-1 - i] != new[-1 - i]), shorter - start)
+    was, now = range(start, len(old) - trailing), range(start, len(new) - trailing)
+    if start:
+        yield True, range(start), range(start)
+    if len(was) * len(now) > 1 and max(len(was), len(now)) <= _ALIGNED:
+        matcher = SequenceMatcher(None, old[was.start : was.stop], new[now.start : now.stop])
+        for tag, old_from, old_to, new_from, new_to in matcher.get_opcodes():
+            yield tag == "equal", was[old_from:old_to], now[new_from:new_to]
+    elif was or now:
+        yield False, was, now
+    if trailing:
+        yield True, range(was.stop, len(old)), range(now.stop, len(new))

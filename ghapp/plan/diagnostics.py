@@ -1,0 +1,29 @@
+"""The engine's errors and warnings."""
+
+import posixpath
+from typing import Any
+
+from ghapp.model.changes import Diagnostic
+
+
+def from_event(raw_diagnostic: dict[str, Any], component_path: str) -> Diagnostic:
+    """Not yet redacted. The snippet is dropped, because it quotes values."""
+    where = raw_diagnostic.get("range") or {}
+    file = _repository_file(where.get("filename"), component_path)
+    return Diagnostic(
+        summary=raw_diagnostic.get("summary") or "",
+        detail=raw_diagnostic.get("detail") or "",
+        severity="warning" if raw_diagnostic.get("severity") == "warning" else "error",
+        address=raw_diagnostic.get("address") or None,
+        file=file,
+        line=(where.get("start") or {}).get("line") if file else None,
+        end_line=(where.get("end") or {}).get("line") if file else None,
+    )
+
+
+def _repository_file(filename: str | None, component_path: str) -> str | None:
+    """None for what is no file of the repository, such as `<value for var.x>` or a downloaded module."""
+    if not filename or filename.startswith(("<", "/")):
+        return None
+    file = posixpath.normpath(posixpath.join(component_path, filename))
+    return None if file.startswith("../") else file

@@ -1,0 +1,84 @@
+"""A keyed hash of what a plan would do, which is what an approval is bound to."""
+
+import hmac
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import json
+
+from ghapp.plan.addresses import Path
+from ghapp.plan.document import Change, Plan, Resource, decode, encode
+from ghapp.plan.leaves import after_leaves, before_leaves, changed, is_volatile, true_paths
+from ghapp.plan.upstream import used_outputs
+
+_MARK_LENGTH = 16
+
+
+class Digester:
+    """`checkout` is the absolute path that the plan was made in. `volatile` lists attributes to leave out."""
+
+    def __init__(self, key: bytes, checkout: str, volatile: Sequence[str] = ()) -> None:
+        self._key = key
+        self._checkout = encode(checkout.rstrip("/"))[1:-1]
+        self._volatile = volatile
+
+    def digest(self, plan: Plan) -> str:
+        parts = [
+            *(self._resource(resource) for resource in plan.resource_changes if not resource.idle),
+            *(self._output(name, change) for name, change in plan.output_changes.items()),
+            *(self._value(reference, value) for reference, value in used_outputs(plan).items()),
+            *(self._value("invoke", invocation) for invocation in plan.action_invocations),
+        ]
+        return self._hash(b"".join(sorted(parts)), b"errored" if plan.errored else b"").hex()
+
+    def resource_mark(self, resource: Resource) -> str:
+        return self._resource(resource).hex()[:_MARK_LENGTH]
+
+    def output_mark(self, name: str, change: Change) -> str:
+        return self._output(name, change).hex()[:_MARK_LENGTH]
+
+    def value_mark(self, name: str, value: Any) -> str:
+        return self._value(name, value).hex()[:_MARK_LENGTH]
+
+    def attribute_marks(self, resource: Resource) -> list[tuple[Path, str, str]]:
+        """Each changed path with marks of its old and new value. Equal values elsewhere get other marks."""
+        return [
+            (path, *(self._hash(encode((resource.address, path)), side).hex()[:8] for side in sides))  # type: ignore[misc]
+            for path, *sides in self._attributes(resource.address, resource.change)
+        ]
+
+    def _resource(self, resource: Resource) -> bytes:
+        change = resource.change
+        importing = change.importing and (change.importing.id, decode(change.importing.identity))
+        return self._change(resource.address, change, (resource.previous_address, resource.deposed, importing))
+
+    def _output(self, name: str, change: Change) -> bytes:
+        return b"" if change.actions == ("no-op",) else self._change(f"output.{name}", change, ())
+
+    def _change(self, address: str, change: Change, identity: tuple[Any, ...]) -> bytes:
+        attributes = self._attributes(address, change)
+        remarked = set(true_paths(decode(change.before_sensitive))) ^ set(true_paths(decode(change.after_sensitive)))
+        only_volatile = self._volatile and not attributes and changed(before_leaves(change), after_leaves(change))
+        if change.actions == ("update",) and only_volatile and not remarked and not any(identity):
+            return b""  # two plans made in quick succession may not both have it
+        return self._hash(
+            encode((address, change.actions, identity)),
+            *sorted(b"\n".join((encode(path), old, new)) for path, old, new in attributes),
+            *sorted(encode(path) for path in remarked),
+        )
+
+    def _attributes(self, address: str, change: Change) -> list[tuple[Path, bytes, bytes]]:
+        before, after = before_leaves(change), after_leaves(change)
+        return [
+            (path, before.get(path, b""), after.get(path, b""))
+            for path in changed(before, after)
+            if not (self._volatile and is_volatile(self._volatile, address, path))
+        ]
+
+    def _value(self, name: str, value: Any) -> bytes:
+        return self._hash(encode(name), json.encode(value, order="sorted"))
+
+    def _hash(self, *parts: bytes) -> bytes:
+        # JSON holds no raw control character, so neither the separator nor the stand-in for the path can be forged.
+        message = b"\0".join(parts)
+        return hmac.digest(self._key, message.replace(self._checkout, b"\1") if self._checkout else message, "sha256")

@@ -1,0 +1,85 @@
+"""Tells whether a plan made after a partly failed apply asks for nothing beyond what was approved."""
+
+from collections.abc import Sequence
+
+from ghapp.plan.addresses import Path
+from ghapp.plan.document import Change, Plan, Resource, encode
+from ghapp.plan.leaves import NOT_KNOWN, Leaves, after_leaves, before_leaves, changed, is_volatile
+from ghapp.plan.upstream import used_outputs
+
+_CREATE_FIRST = ("create", "delete")
+
+
+def is_remainder(approved: Plan, fresh: Plan, volatile: Sequence[str] = ()) -> bool:
+    if fresh.errored or not _same_upstreams(approved, fresh):
+        return False
+    wanted = {(each.address, each.deposed): each for each in approved.resource_changes if not each.idle}
+    for resource in fresh.resource_changes:
+        if resource.idle or resource.change.actions == ("read",):
+            continue  # what a read feeds is checked where it lands
+        original = wanted.get((resource.address, resource.deposed)) or wanted.get((resource.address, None))
+        if original is None or not _is_left_of(original, resource, volatile):
+            return False
+    invoked = {each.get("address") for each in approved.action_invocations}
+    return all(each.get("address") in invoked for each in fresh.action_invocations) and all(
+        change.actions == ("no-op",)
+        or (
+            name in approved.output_changes
+            and _ends_alike(approved.output_changes[name], change, f"output.{name}", volatile)
+        )
+        for name, change in fresh.output_changes.items()
+    )
+
+
+def _same_upstreams(approved: Plan, fresh: Plan) -> bool:
+    """They may feed values that were unknown, which no comparison of attributes would catch."""
+    then = used_outputs(approved)
+    return all(encode(then[name]) == encode(value) for name, value in used_outputs(fresh).items() if name in then)
+
+
+def _is_left_of(approved: Resource, fresh: Resource, volatile: Sequence[str]) -> bool:
+    was, now = approved.change, fresh.change
+    if fresh.previous_address not in (None, approved.previous_address):
+        return False
+    if now.importing and now.importing != was.importing:
+        return False
+    if fresh.deposed != approved.deposed:
+        return was.actions == _CREATE_FIRST and now.actions == ("delete",) and _same_object(was, now)
+    if now.actions == ("no-op",):
+        return True
+    if now.actions == ("update",):
+        return (
+            was.actions == now.actions and _same_object(was, now) and _updates_less(was, now, fresh.address, volatile)
+        )
+    if "create" not in now.actions:
+        return was.actions == now.actions and _same_object(was, now)
+    half_done = now.actions == ("create",) or fresh.action_reason == "replace_because_tainted"
+    not_begun = was.actions == now.actions and _same_object(was, now)
+    return "create" in was.actions and (half_done or not_begun) and _ends_alike(was, now, fresh.address, volatile)
+
+
+def _same_object(approved: Change, fresh: Change) -> bool:
+    return before_leaves(approved).get(("id",)) == before_leaves(fresh).get(("id",))
+
+
+def _ends_alike(approved: Change, fresh: Change, address: str, volatile: Sequence[str]) -> bool:
+    goal = after_leaves(approved)
+    return all(
+        _was_open(goal, path) or is_volatile(volatile, address, path) for path in changed(goal, after_leaves(fresh))
+    )
+
+
+def _updates_less(approved: Change, fresh: Change, address: str, volatile: Sequence[str]) -> bool:
+    goal, after = after_leaves(approved), after_leaves(fresh)
+    allowed = set(changed(before_leaves(approved), goal))
+    return all(
+        _was_open(goal, path)
+        or (path in allowed and goal.get(path) == after.get(path))
+        or is_volatile(volatile, address, path)
+        for path in changed(before_leaves(fresh), after)
+    )
+
+
+def _was_open(goal: Leaves, path: Path) -> bool:
+    """Whether the approved plan left this value, or one around it, to be known at apply."""
+    return any(goal.get(path[:depth]) == NOT_KNOWN for depth in range(len(path) + 1))
