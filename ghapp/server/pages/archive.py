@@ -1,0 +1,143 @@
+"""Reads the store for the pages. Opening a large record is their main cost, so each revision is opened once."""
+
+import threading
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import Cache, LRUCache, TTLCache
+from sqlalchemy import Table, func, select
+
+from ghapp.model.report import ComponentReport
+from ghapp.pulls.record import BRANCH, AuditEntry, Record
+from ghapp.server import tables
+from ghapp.server.journal import LogLine
+from ghapp.server.pages.run import Run
+from ghapp.server.pages.standing import Glance, glance
+from ghapp.server.store import Store
+
+T = TypeVar("T")
+
+KEPT_ROWS = 150_000  # of all the runs in memory together
+KEPT_SECONDS = 600
+LOG_LINES = 2_000  # on one page, give or take a batch
+_BATCHES = 200  # of log lines, in one query
+
+
+class Tail(NamedTuple):
+    """Cursors are ids of rows, each of which holds a batch of lines."""
+
+    lines: list[LogLine]
+    earlier: int | None  # None when nothing comes before these
+    latest: int
+
+
+class Trail(NamedTuple):
+    entries: list[AuditEntry]
+    older: int | None
+    newer: int | None
+
+
+class Archive:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._runs: Cache[Hashable, tuple[str, Run]] = TTLCache(
+            KEPT_ROWS, KEPT_SECONDS, getsizeof=lambda kept: min(len(kept[1].rows) + 500, KEPT_ROWS)
+        )
+        self._glances: Cache[Hashable, tuple[str, Glance]] = LRUCache(5_000)
+
+    def _kept(self, cache: Cache[Hashable, tuple[str, T]], key: Hashable, version: str, make: Callable[[], T]) -> T:
+        with self._lock:
+            kept = cache.get(key)
+        if kept is None or kept[0] != version:
+            kept = version, make()
+            with self._lock:
+                cache[key] = kept
+        return kept[1]
+
+    def _record(self, repository: int, number: int) -> Record:
+        for row in self._store.rows(select(tables.records.c.sealed).filter_by(repository=repository, number=number)):
+            return self._store.open(tables.records, repository, number, row.sealed, Record)
+        return Record(number=number)
+
+    def version(self, repository: int, number: int) -> str | None:
+        """Changes whenever the run does. None when there is no such run."""
+        mine = {"repository": repository, "number": number}
+        values = select(func.sum(tables.unabridged.c.at)).filter_by(**mine).scalar_subquery()
+        rows = self._store.rows(select(tables.records.c.revision, values).filter_by(**mine))
+        return next((f"{revision}-{stamp}" for revision, stamp in rows), None)
+
+    def run(self, repository: int, number: int, version: str) -> Run:
+        def make() -> Run:
+            store, table = self._store, tables.unabridged
+            record = self._record(repository, number)
+            rows = store.rows(select(table).filter_by(repository=repository, number=number))
+            wanted = (row for row in rows if row.component in record.slots)
+            return Run(
+                record, {r.component: store.open(table, repository, number, r.sealed, ComponentReport) for r in wanted}
+            )
+
+        return self._kept(self._runs, (repository, number), version, make)
+
+    def glances(self, repository: int) -> tuple[Glance, list[Glance]]:
+        """The default branch, and the pull requests that are open or have work left, newest first."""
+        records = tables.records.c
+        query = select(records.number, records.revision).where(records.repository == repository, ~records.settled)
+        rows = self._store.rows(query.order_by(records.number.desc()))
+        found = {number: self._glance(repository, number, revision) for number, revision in rows}
+        branch = found.pop(BRANCH, None) or glance(Record(number=BRANCH))
+        return branch, list(found.values())
+
+    def _glance(self, repository: int, number: int, revision: str) -> Glance:
+        return self._kept(
+            self._glances, (repository, number), revision, lambda: glance(self._record(repository, number))
+        )
+
+    def by_state(self, table: Table, repository: int, kind: type[T]) -> dict[str, T]:
+        rows = self._store.rows(select(table.c.state, table.c.sealed).filter_by(repository=repository))
+        return {state: self._store.open(table, repository, state, sealed, kind) for state, sealed in rows}
+
+    def counts(self, repositories: Collection[int]) -> tuple[dict[int, int], dict[int, int]]:
+        """Open pull requests, and holds, by repository."""
+
+        def count(table: Table, *conditions: Any) -> dict[int, int]:
+            column = table.c.repository
+            query = select(column, func.count()).where(column.in_(repositories), *conditions).group_by(column)
+            return {row[0]: row[1] for row in self._store.rows(query)}
+
+        records = tables.records
+        return count(records, records.c.phase == "open", records.c.number != BRANCH), count(tables.holds)
+
+    def tail(self, repository: int, number: int, component: str, *, after: int, before: int | None) -> Tail:
+        """The last lines between two cursors. Whoever follows from `after` misses nothing, however much has come."""
+        logs = tables.logs
+        query = select(logs.c.id, logs.c.sealed).filter_by(repository=repository, number=number)
+        query = query.where(logs.c.id > after).order_by(logs.c.id.desc()).limit(_BATCHES)
+        lines: list[LogLine] = []
+        latest = after
+        while rows := self._store.rows(query if before is None else query.where(logs.c.id < before)):
+            for row in rows:
+                if len(lines) >= LOG_LINES and not after:
+                    return Tail(lines[::-1], before, latest)
+                batch = self._store.open(logs, repository, number, row.sealed, list[LogLine])
+                lines += (line for line in reversed(batch) if component in ("", line.component))
+                before, latest = row.id, max(latest, row.id)
+        return Tail(lines[::-1], None, latest)
+
+    def trail(self, repository: int, size: int, *, before: int | None = None, after: int | None = None) -> Trail:
+        """Newest first. Cursors keep a page the same while entries are added."""
+        audit = tables.audit.c
+        query = select(audit.id, audit.number, audit.sealed).filter_by(repository=repository)
+        if after is None:
+            query = query if before is None else query.where(audit.id < before)
+            rows = self._store.rows(query.order_by(audit.id.desc()).limit(size))
+        else:
+            rows = self._store.rows(query.where(audit.id > after).order_by(audit.id).limit(size))[::-1]
+        if not rows:
+            return Trail([], None, None)
+        ends = select(func.min(audit.id), func.max(audit.id)).where(audit.repository == repository)
+        [(oldest, newest)] = self._store.rows(ends)
+        entries = [self._store.open(tables.audit, repository, row.number, row.sealed, AuditEntry) for row in rows]
+        return Trail(
+            entries, rows[-1].id if rows[-1].id > oldest else None, rows[0].id if rows[0].id < newest else None
+        )

@@ -1,0 +1,180 @@
+"""One pull request's run, arranged for its page. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ghapp.model.changes import SEVERITY, AttributeChange, Changes, ResourceChange
+from ghapp.model.report import ComponentReport
+from ghapp.pulls.record import Record
+from ghapp.pulls.view import stored_report
+from ghapp.render import html
+from ghapp.render.commonmark import converted
+from ghapp.render.outline import Outline
+from ghapp.render.sections import Section, kubernetes_name
+from ghapp.render.wording import DONE
+
+PAGE_ROWS = 200
+KINDS = (*SEVERITY, "output", "read", "invoke", "drift")
+
+_OUTPUT_NOTES = {"create": "added", "delete": "removed"}
+_UNLISTED_NOTES = {"read": "read during apply", "invoke": "invoked during apply"}
+
+
+class Row(Struct, gc=False):
+    """`kind` is a resource's action, or says what else the row is."""
+
+    section: int
+    kind: str
+    address: str
+    attributes: tuple[AttributeChange, ...] = ()
+    resource: ResourceChange | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Filter:
+    action: str = ""
+    address: str = ""
+    component: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.action or self.address or self.component)
+
+
+class Found(NamedTuple):
+    kinds: dict[str, int]  # how many rows each choice of action would give
+    total: int
+    page: int
+    pages: int
+    groups: list[tuple[Section, list[Row]]]
+
+
+class Run:
+    """`unabridged` has the last plan of each component with all its values, which may not be the record's plan."""
+
+    def __init__(self, record: Record, unabridged: Mapping[str, ComponentReport]) -> None:
+        self.record = record
+        self.abridged: list[str] = []  # components whose values are those of the comment
+        report = stored_report(record)
+        components = tuple(self._whole(each, unabridged.get(each.name)) for each in report.components)
+        self.report = replace(report, components=components)
+        self.outline = Outline(self.report, exact=True)
+        self.rows = [row for index, section in enumerate(self.outline.sections) for row in _rows(index, section)]
+
+    def _whole(self, component: ComponentReport, unabridged: ComponentReport | None) -> ComponentReport:
+        plan = self.record.slots[component.name].report if component.status == "applying" else component
+        if plan.changes is None:
+            return component
+        if unabridged and unabridged.changes and is_same_plan(plan, unabridged):
+            return _with_values(component, plan.changes, unabridged.changes)
+        if not plan.changes.no_changes:
+            self.abridged.append(component.name)
+        return replace(component, changes=plan.changes)
+
+    @property
+    def live(self) -> bool:
+        return any(each.status in ("planning", "applying") for each in self.report.components)
+
+    @property
+    def outdated(self) -> list[str]:
+        """Components whose plan is of an earlier commit, as when the newest one has a conflict."""
+        record = self.record
+        planned = (name for name, slot in record.slots.items() if slot.head not in ("", record.head) and not slot.final)
+        return [name for name in planned if name not in record.live] if record.number else []
+
+    @cached_property
+    def overview(self) -> str:
+        """The comment's own words for everything but the resources, as HTML."""
+        outline = copy(self.outline)
+        outline.sections = []
+        return converted(outline, html.fragment, lambda section: "")
+
+    def find(self, wanted: Filter, page: int) -> Found:
+        rows, sections = self.rows, self.outline.sections
+        if wanted.component:
+            chosen = {index for index, section in enumerate(sections) if wanted.component in section.names}
+            rows = [row for row in rows if row.section in chosen]
+        for word in wanted.address.casefold().split():
+            rows = [row for row in rows if word in _searched(row).casefold()]
+        counts = Counter([row.kind for row in rows])
+        if wanted.action:
+            rows = [row for row in rows if row.kind == wanted.action]
+        pages = max(1, -(-len(rows) // PAGE_ROWS))
+        page = min(max(page, 1), pages)
+        shown = groupby(rows[(page - 1) * PAGE_ROWS : page * PAGE_ROWS], lambda row: row.section)
+        kinds = {kind: counts[kind] for kind in KINDS if counts[kind] or kind == wanted.action}
+        return Found(kinds, len(rows), page, pages, [(sections[index], list(group)) for index, group in shown])
+
+    @cached_property
+    def phases(self) -> list[str]:
+        return list(dict.fromkeys(phase for each in self.report.components for phase in each.timings))
+
+    @cached_property
+    def timed(self) -> list[tuple[ComponentReport, float]]:
+        """With their totals, slowest first."""
+        totals = [(each, sum(each.timings.values())) for each in self.report.components if each.timings]
+        return sorted(totals, key=lambda pair: -pair[1])
+
+
+def is_same_plan(plan: ComponentReport, other: ComponentReport) -> bool:
+    """An applied plan has given up its digest, but its marks cover the same values."""
+    if plan.digest and other.digest and plan.digest != other.digest:
+        return False
+    marks = _marks(plan.changes)
+    return bool(marks) and all(marks) and marks == _marks(other.changes)
+
+
+def _marks(changes: Changes | None) -> list[str]:
+    if changes is None:
+        return []
+    parts = (changes.resources, changes.outputs, changes.unlisted)
+    return [each.mark for part in parts for each in part] or ["nothing"]
+
+
+def _with_values(component: ComponentReport, shown: Changes, whole: Changes) -> ComponentReport:
+    """Hidden instance keys are now spelt out, so whatever names a row must follow."""
+    pairs = zip(shown.resources, whole.resources, strict=True)
+    spelt = {hidden.address: plain.address for hidden, plain in pairs if hidden.address != plain.address}
+
+    def spell(address: str) -> str:
+        return spelt.get(address, address)
+
+    progress = component.progress and replace(
+        component.progress,
+        done=tuple(map(spell, component.progress.done)),
+        failed=tuple(map(spell, component.progress.failed)),
+        in_flight={spell(address): seconds for address, seconds in component.progress.in_flight.items()},
+    )
+    protected = tuple(replace(each, address=spell(each.address)) for each in component.protected)
+    return replace(component, changes=whole, progress=progress, protected=protected)
+
+
+def _rows(index: int, section: Section) -> Iterator[Row]:
+    changes = section.changes
+    for resource in section.resources:
+        yield Row(index, resource.action, resource.address, resource.attributes, resource)
+    for output in changes.outputs:
+        note = _OUTPUT_NOTES.get(output.action, "changed")
+        yield Row(index, "output", f"output.{output.name}", output.attributes, note=note)
+    for each in changes.unlisted:
+        if each.kind in _UNLISTED_NOTES:
+            yield Row(index, each.kind, each.address, note=_UNLISTED_NOTES[each.kind])
+    for resource in changes.drift:
+        note = f"was {DONE[resource.action]} outside of this code"
+        yield Row(index, "drift", resource.address, resource.attributes, note=note)
+
+
+def _searched(row: Row) -> str:
+    resource = row.resource
+    if resource is None or not (resource.kubernetes or resource.previous_address):
+        return row.address
+    named = kubernetes_name(resource.kubernetes) if resource.kubernetes else ""
+    return f"{row.address} {resource.previous_address or ''} {named}"
