@@ -79,7 +79,7 @@ def _left(component: Component, head: Survey) -> bool:
     """Whether a component that the head lacks leaves a state behind."""
     if component.path not in head.layout.configured:
         return True
-    was_never_a_root = _has_no_backend(component) and component.path in head.layout.called
+    was_never_a_root = _has_no_backend(component) and component.path not in head.layout.roots
     return not (component.problem or was_never_a_root or component.path in head.ignored)
 
 

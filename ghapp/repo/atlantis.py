@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -79,36 +80,45 @@ def convert(data: bytes, source: str, tree: Tree) -> Conversion:
         raise PlanpostError(f"{source} is not an Atlantis repository configuration: {error}.") from None
     if file.version not in (2, 3):
         raise PlanpostError(f"{source} has version {file.version}. Only versions 2 and 3 can be imported.")
-    left_out = list(_unknown_keys(raw, File, ""))
-    entries = []
-    for index, (project, name) in enumerate(zip(file.projects, _names(file.projects), strict=True)):
-        notes = list(_unknown_keys(raw["projects"][index], Project, ""))
-        notes += _unknown_keys(raw["projects"][index].get("autoplan", {}), Autoplan, "autoplan.")
-        entries.append(_entry(project, name, file, tree, notes))
-        left_out += (f"project {name}: {note}" for note in notes)
-    _add_order(file.projects, entries)
-    used = {project.workflow for project in file.projects}
-    left_out += (f"workflows.{name}: no project names it" for name in file.workflows if name not in used)
+    entries, project_notes = _entries(file, raw.get("projects", []), tree)
     paths = [entry["path"] for entry in entries]
+    patterns = list(map(_glob, file.autodiscover.ignore_paths))
     # In Atlantis these only limit discovery, and a listed project wins.
-    ignore = [
-        each for each in map(_glob, file.autodiscover.ignore_paths) if not any(path_matches(each, p) for p in paths)
-    ]
-    left_out += (
-        f"autodiscover.ignore_paths: {each} also matches a project"
-        for each in file.autodiscover.ignore_paths
-        if _glob(each) not in ignore
+    ignore = [each for each in patterns if not any(path_matches(each, path) for path in paths)]
+    used = {project.workflow for project in file.projects}
+    notes = (
+        *_unknown_keys(raw, File, ""),
+        *project_notes,
+        *(f"workflows.{name}: no project names it" for name in file.workflows if name not in used),
+        *(f"autodiscover.ignore_paths: {each} also matches a project" for each in patterns if each not in ignore),
+        *_unlisted_roots(file, tree, [*paths, *ignore]),
     )
-    left_out += _unlisted_roots(file, tree, [*paths, *ignore])
-    left_out = list(map(printable, left_out))
+    left_out = list(map(printable, notes))
     text = _write({"ignore": ignore, "components": entries}, left_out)
     try:
         config.parse(text.encode())
     except PlanpostError as error:
-        raise PlanpostError(
-            f"{source} cannot be converted, and nothing was written. The result fails: {error}"
-        ) from None
+        raise PlanpostError(f"Nothing was written, because {source} would give an invalid {error}") from None
     return Conversion(text, len(entries), tuple(left_out))
+
+
+def _entries(file: File, raw: list[dict[str, Any]], tree: Tree) -> tuple[list[dict[str, Any]], list[str]]:
+    """The entries, and each note once, with the projects that it concerns."""
+    entries = []
+    concerned: defaultdict[str, list[str]] = defaultdict(list)
+    for project, written, name in zip(file.projects, raw, _names(file.projects), strict=True):
+        notes = [
+            *_unknown_keys(written, Project, ""),
+            *_unknown_keys(written.get("autoplan", {}), Autoplan, "autoplan."),
+        ]
+        entries.append(_entry(project, name, file, tree, notes))
+        for note in notes:
+            concerned[note].append(name)
+    _add_order(file.projects, entries)
+    return entries, [
+        f"{note} ({'every project' if len(names) == len(entries) > 1 else ', '.join(names)})"
+        for note, names in concerned.items()
+    ]
 
 
 def _tidy(value: Any, key: str = "") -> Any:
@@ -137,7 +147,7 @@ def _names(projects: list[Project]) -> list[str]:
 
 
 def _safe(name: str) -> str:
-    return re.sub(r"^\W+", "", re.sub(r"[^\w./:+-]", "-", name)) or "root"
+    return re.sub(r"^\W+", "", re.sub(r"[^\w./:+-]", "-", unicodedata.normalize("NFC", name))) or "root"
 
 
 def _directory(project: Project) -> str:
@@ -162,14 +172,15 @@ def _entry(project: Project, name: str, file: File, tree: Tree, notes: list[str]
     settings = read_workflow(file.workflows.get(project.workflow or "", {}), variables)
     notes += (f"workflows.{project.workflow}.{note}" for note in settings.left_out)
     implicit = f"env/{project.workspace}.tfvars"  # Atlantis passes it unasked, after all others
+    if join(path, implicit) in tree.modes and implicit not in settings.var_files:
+        settings.var_files.append(implicit)
     entry = {
         "path": path,
         "name": name if name != path and not is_glob(path) else None,
         "engine": project.terraform_distribution,
         "version": project.terraform_version and project.terraform_version.removeprefix("v"),
         "workspaces": [project.workspace],
-        "var_files": settings.var_files
-        + [implicit] * (join(path, implicit) in tree.modes and implicit not in settings.var_files),
+        "var_files": settings.var_files,
         "backend_config": settings.backend_config,
         "inputs": _inputs(path, project.autoplan.when_modified, notes),
         "depends_on": [_safe(each) for each in project.depends_on],

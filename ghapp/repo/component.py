@@ -215,7 +215,7 @@ def _unreadable(tree: Tree, component: Component, instances: list[_Instance], in
     if len(instances) > MAX_MODULE_CALLS or len(instances[-1].address) > MAX_MODULE_DEPTH:
         yield notice("repo.too_many_modules", calls=MAX_MODULE_CALLS, depth=MAX_MODULE_DEPTH)
     for path in (*inputs.oversized, *(path for instance in instances for path in instance.module.unreadable)):
-        yield notice("repo.too_large", path=path, mebibytes=MAX_FILE_BYTES >> 20)
+        yield notice("repo.unreadable", path=path, mebibytes=MAX_FILE_BYTES >> 20)
     if pointer := tree.first_lfs_pointer(component.inputs):
         yield notice("repo.lfs", path=pointer)
 

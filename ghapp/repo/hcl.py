@@ -72,7 +72,7 @@ class Facts:
     file_calls: list[Form] = field(default_factory=list)
     mentions: list[Mention] = field(default_factory=list)
     uses_workspace: bool = False
-    incomplete: bool = False  # too large or too deeply nested to read
+    incomplete: bool = False  # not text, or too large or too deeply nested to read
 
 
 def module_facts(directory: Path, engine: EngineName | None) -> Facts:
@@ -135,7 +135,7 @@ def merge(files: Mapping[str, Facts]) -> Facts:
 
 
 def _hcl_facts(data: bytes) -> Facts:
-    return _facts(parse_hcl, data)
+    return Facts(incomplete=True) if b"\0" in data else _facts(parse_hcl, data)
 
 
 def _json_facts(data: bytes) -> Facts:
@@ -144,7 +144,7 @@ def _json_facts(data: bytes) -> Facts:
 
 def _hcl_values(data: bytes) -> Arguments:
     try:
-        return _arguments(parse_hcl(data))
+        return {} if b"\0" in data else _arguments(parse_hcl(data))
     except RecursionError:
         return {}
 

@@ -7,9 +7,9 @@ from ghapp.repo.modules import Modules
 from ghapp.repo.tree import GENERATED, join, parent
 from ghapp.repo.values import Scope
 
-_LIBRARY = re.compile(r"(?i)(.*[-_.])?modules|_?module")
+_LIBRARY = re.compile(r"(?i)(?!root)(.*[-_.])?modules|_?module")
 _EXAMPLES = re.compile(r"(?i)_?examples?|samples?|wrappers")
-_FIXTURES = re.compile(r"(?i)(test[-_]?)?fixtures|test[-_]?data|\{\{.*\}\}")
+_FIXTURES = re.compile(r"(?i)(test[-_]?)?fixtures|testdata")
 _TESTS = re.compile(r"(?i)tests?")
 
 
@@ -34,11 +34,12 @@ def discover(modules: Modules) -> Layout:
         borrowed.update(file.path for file in module.files.values() if file.path and parent(file.path) != directory)
     placed = [directory for directory in directories if _could_be_root(modules, directory, directory in called)]
     with_backend = {directory for directory in placed if modules.at(directory).facts.backend}
+    among_roots = set(map(parent, with_backend))
     roots = (
         directory
         for directory in placed
         if not _only_lends_files(modules, directory, borrowed, bool(with_backend))
-        and not (with_backend and _awaits_a_caller(modules, directory))
+        and not (with_backend and parent(directory) not in among_roots and _awaits_a_caller(modules, directory))
     )
     return Layout(frozenset(directories), frozenset(called), frozenset(roots))
 
@@ -50,7 +51,8 @@ def _could_be_root(modules: Modules, directory: str, called: bool) -> bool:
     in_library = False
     for index, name in enumerate(names):
         beside_module = in_library or bool(modules.at("/".join(names[:index]) or ".").files)
-        if _FIXTURES.fullmatch(name):
+        in_tests = any(map(_TESTS.fullmatch, names[:index]))
+        if name.startswith("{{") or (_FIXTURES.fullmatch(name) and (beside_module or in_tests or not backend)):
             return False
         if _EXAMPLES.fullmatch(name) and (beside_module or (not backend and name.endswith("s"))):
             return False
@@ -76,7 +78,7 @@ def _only_lends_files(modules: Modules, directory: str, borrowed: set[str], othe
 
 
 def _awaits_a_caller(modules: Modules, directory: str) -> bool:
-    """Among roots with backends, this is a shared module that nobody calls from here."""
+    """Away from the roots, which have backends, this is a shared module that nobody calls from here."""
     facts = modules.at(directory).facts
     names = modules.tree.directories[directory]
     return (

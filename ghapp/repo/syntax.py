@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +13,9 @@ from tree_sitter import Language, Node, Parser
 
 _HCL = Language(tree_sitter_hcl.language())
 _TOP_LEVEL = re.compile(rb'^(?=[a-z]+[ \t]+[\w" \t-]*\{)', re.MULTILINE)
+_HEADER = re.compile(rb'[ \t]*(\w[\w" \t-]*)\{')
+# The grammar knows 1.0e9 but not 1e9. The first alternative steps over strings.
+_BARE_EXPONENT = re.compile(rb'("(?:[^"\\\n]|\\.)*")|(?<![\w.])(\d+)(?=[eE][+-]?\d+\b)')
 _ESCAPE = re.compile(r'\\(?:[nrt"\\]|u[0-9a-fA-F]{4})|\$\$\{|%%\{')
 _PUNCTUATION = ("_start", "_end", "comment", "heredoc_identifier", "ellipsis", "strip_marker")
 _LABELS = {"resource": 2, "data": 2, "ephemeral": 2} | dict.fromkeys(
@@ -57,18 +61,32 @@ class Block(NamedTuple):
 
 
 def parse_hcl(data: bytes) -> Block:
-    """A syntax error costs only the top-level block that holds it."""
-    root = Parser(_HCL).parse(data).root_node
+    """A syntax error, or valid HCL that the grammar lacks, costs only the argument that holds it."""
     file = Block("", (), {}, [])
-    if not root.has_error:
-        _fill(file, root, 1)
-        return file
-    line = 1
-    for piece in _TOP_LEVEL.split(data):
-        unclosed = max(piece.count(b"{") - piece.count(b"}"), 0)
-        _fill(file, Parser(_HCL).parse(piece + b"\n}" * unclosed).root_node, line)
-        line += piece.count(b"\n")
+    if not _fill_if_sound(file, data, 1):
+        mended = _BARE_EXPONENT.sub(lambda found: found[1] or found[2] + b".0", data.removeprefix(BOM_UTF8))
+        if not _fill_if_sound(file, mended, 1):
+            _salvage(file, _TOP_LEVEL.split(mended), 1)
     return file
+
+
+def _fill_if_sound(block: Block, data: bytes, first_line: int) -> bool:
+    root = Parser(_HCL).parse(data).root_node
+    if not root.has_error:
+        _fill(block, root, first_line)
+    return not root.has_error
+
+
+def _salvage(block: Block, members: list[bytes], line: int) -> None:
+    """Goes by indentation, since braces and quotes can no longer be trusted."""
+    for member in members:
+        if not _fill_if_sound(block, member, line) and (header := _HEADER.match(member)):
+            kind, *labels = header[1].decode().replace('"', " ").split()
+            block.blocks.append(Block(kind, tuple(labels), {}, []))
+            body = re.sub(rb"(?ms)^%s\}.*" % re.escape(member[: header.start(1)]), b"", member[header.end() :])
+            indent = re.search(rb"(?m)^([ \t]*)\w", body)
+            _salvage(block.blocks[-1], re.split(rb"(?m)^(?=%s\w)" % (indent[1] if indent else b""), body), line)
+        line += member.count(b"\n")
 
 
 def parse_template(text: str) -> Expression:
@@ -97,7 +115,7 @@ def _fill(block: Block, node: Node, first_line: int) -> None:
             )
             block.blocks.append(Block(kind, tuple(labels), {}, []))
             _fill(block.blocks[-1], child, first_line)
-        elif child.type in ("body", "ERROR"):
+        elif child.type == "body":
             _fill(block, child, first_line)
 
 

@@ -31,9 +31,13 @@ LAYOUTS = {
         {"envs/test/main.tf": THING, "app/main.tf": THING, "app/test/main.tf": s3("t") + call("m", "../")},
         ["app/test", "envs/test"],
     ),
+    "roots with misleading names": (
+        {"live/fixtures/main.tf": s3("a"), "live/examples/main.tf": s3("b"), "root-modules/a/main.tf": EMPTY_BACKEND},
+        ["live/examples", "live/fixtures", "root-modules/a"],
+    ),
     "a root inside a root": ({"a/main.tf": s3("a"), "a/b/main.tf": s3("b")}, ["a", "a/b"]),
     "a library under another name": (
-        {"live/main.tf": s3("a"), "shared/vpc/main.tf": NEEDS_VALUE, "bootstrap/main.tf": THING},
+        {"live/main.tf": s3("a"), "shared/vpc/main.tf": NEEDS_VALUE, "bootstrap/main.tf": NEEDS_VALUE},
         ["bootstrap", "live"],
     ),
     "variables from the environment": ({"app/main.tf": NEEDS_VALUE}, ["app"]),
@@ -130,7 +134,8 @@ PROBLEMS = {
     "file like an option": (entry("var_files: [-destroy]"), "bad_argument"),
     "missing root": ({"planpost.yml": "components: [{path: bad}]"}, "no_root"),
     "module that calls itself": ({"bad/main.tf": call("a", "./") + call("b", "./")}, "too_many_modules"),
-    "deep nesting": ({"bad/main.tf": "locals { a = " + "[" * 2000 + "]" * 2000 + " }"}, "too_large"),
+    "deep nesting": ({"bad/main.tf": "locals { a = " + "[" * 2000 + "]" * 2000 + " }"}, "unreadable"),
+    "saved as UTF-16": ({"bad/main.tf": THING.encode("utf-16")}, "unreadable"),
     "unconfigured workspace": (
         {"bad/main.tf": call("m", "./m"), "bad/m/main.tf": 'locals { a = "x-${terraform.workspace}" }'},
         "workspace_needed",
@@ -179,7 +184,7 @@ def test_the_remedies_work(look):
 def test_an_oversized_file_stops_only_its_component(look, monkeypatch):
     monkeypatch.setattr(tree, "MAX_FILE_BYTES", 100)
     files = {"a/main.tf": "#" * 101, "b/main.tf": "", "c/main.tf": "", "c/terraform.tfvars": "#" * 102}
-    assert problems(look(files)) == {"a": "repo.too_large", "c": "repo.too_large"}
+    assert problems(look(files)) == {"a": "repo.unreadable", "c": "repo.unreadable"}
 
 
 def test_protections_follow_calls_and_overrides(look):

@@ -69,6 +69,13 @@ def test_a_syntax_error_costs_only_its_block(broken):
     assert found.prevent_destroy["terraform_data.kept"].line == 13 + broken.count("\n")
 
 
+@pytest.mark.parametrize("value", ["1e9", "{ for = 1 }", '"open'])
+def test_what_the_grammar_rejects_hides_nothing_beside_it(value):
+    found = facts(protected("db").replace("\n", f'\n  a = {value}\n  b = [2E-3, file("1e9")]\n', 1))
+    assert found.prevent_destroy["terraform_data.db"].line == 5
+    assert [each.parts for each in found.file_calls] == [("1e9",)]
+
+
 def test_an_unclosed_call_is_still_a_call():
     assert facts('module "db" {\n  source = "../db"\n').calls["db"]["source"] == "../db"
 
