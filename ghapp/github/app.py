@@ -44,9 +44,14 @@ class App:
     def for_repository(self, installation: int, repository_id: int) -> "InstallationToken":
         return self._narrowed(installation, {"repository_ids": [repository_id]})
 
-    def for_reading(self, installation: int, names: list[str]) -> "InstallationToken":
-        """Reads the code of these repositories, named without their owner, and nothing else."""
-        return self._narrowed(installation, {"repositories": names, "permissions": {"contents": "read"}})
+    def for_reading(self, installation: int, names: tuple[str, ...]) -> "InstallationToken":
+        """Reads the code of these repositories, named without their owner, and nothing else.
+
+        It is not shared between callers: Git gets it once and cannot renew it, so it should have its whole hour.
+        """
+        return InstallationToken(
+            self.api, installation, {"repositories": list(names), "permissions": {"contents": "read"}}
+        )
 
     def for_listing(self, installation: int) -> "InstallationToken":
         return self._narrowed(installation, {"permissions": {"metadata": "read"}})

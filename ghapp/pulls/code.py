@@ -1,6 +1,7 @@
 """The code to plan for a pull request, the components that it affects, and the rules that bind them."""
 
 import dataclasses
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from ghapp.repo.affected import affected
 from ghapp.repo.git import Git, GitError, MergeConflict
 from ghapp.repo.survey import Survey, survey
 from ghapp.review.guards import guards_for, tightened
+from ghapp.stack.destroying import destroy_refusal
 
 
 class FetchFailed(Unavailable):
@@ -71,6 +73,13 @@ class Code:
     affected: tuple[Affected, ...]
     rules: Rules
     not_applied: Notice | None
+
+    def why_not_destroyed(self, component: Component, doomed: Collection[str]) -> Notice | None:
+        # Only the base knows who reads the state of a root that is gone from the head.
+        unchanged = {each.fingerprint for each in self.head.components}
+        as_before = [each for each in self.base.components if each.fingerprint in unchanged] if self.base else []
+        living = {each.name: each for each in (*self.head.components, *as_before)}
+        return destroy_refusal(component, self.rules.guards(component), living.values(), doomed)
 
     @property
     def only_planned(self) -> bool:

@@ -19,7 +19,6 @@ from ghapp.pulls.scope import Item, reviewed_code
 from ghapp.review.commands import Command, parse, resolve
 from ghapp.review.gates import Request
 from ghapp.stack.applying import unlock_state
-from ghapp.stack.destroying import destroy_refusal
 
 # As long as GitHub keeps a delivery. An older comment was meant for another tool, or has been answered.
 COMMAND_LIFE = 3 * 86400
@@ -115,7 +114,7 @@ class Commands:
         components = {each.name: each for each in (*code.head.components, *(a.component for a in code.affected))}
         doomed = {*command.names, *(name for name, slot in self._record.slots.items() if slot.destroy)}
         for component in (components[name] for name in command.names if name in components):
-            if refusal := destroy_refusal(component, code.rules.guards(component), code.head.components, doomed):
+            if refusal := code.why_not_destroyed(component, doomed):
                 return refusal
         names = [name for name in self._bring_in(code, command.names) if name in command.names]
         for name in names:

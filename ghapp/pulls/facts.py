@@ -42,6 +42,7 @@ def gather(desk: Desk, pull: Pull, code: Code, request: Request, items: Sequence
 def candidate(desk: Desk, code: Code, record: Record, item: Item, plan: ComponentReport) -> Candidate:
     state, slot = item.component.state, record.slots[item.name]
     last = desk.keeper.last_applied([state]).get(state)
+    doomed = {name for name, each in record.slots.items() if each.destroy}
     return Candidate(
         plan=plan,
         guards=item.guards,
@@ -49,6 +50,7 @@ def candidate(desk: Desk, code: Code, record: Record, item: Item, plan: Componen
         signoffs=tuple(slot.signoffs),
         engine_named=item.component.engine is not None,
         destroy_asked=slot.destroy,
+        undestroyable=code.why_not_destroyed(item.component, doomed) if slot.destroy else None,
         interrupted=record.is_interrupted(state),
         holder=item.holder,
         missing_merge=last.merge if last and not code.git.is_ancestor(last.merge, code.commit) else None,

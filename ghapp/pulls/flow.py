@@ -50,7 +50,7 @@ class Flow:
 
     @property
     def report(self) -> Report:
-        return view.report(self.record, self._outlook)
+        return view.stored_report(self.record)
 
     def advance(self, rerun_by: str | None = None) -> None:
         """Raises Unavailable or Contended when it should be run again later, and Cancelled when told to stop."""
@@ -66,7 +66,7 @@ class Flow:
         self._take_merge()
         self._carry_out()
         for comment, command in commands:
-            if not self._may_obey(command):
+            if not self._may_obey(comment, command):
                 break
             held = set(record.holds)
             Commands(self._desk, self.pull, self._code, board).obey(comment, command)
@@ -163,12 +163,12 @@ class Flow:
             self._carry_out()
             record.merge_taken, record.request = True, Request(by=pull.merged_by, at=pull.merged_at)
 
-    def _may_obey(self, command: Command | Notice) -> bool:
+    def _may_obey(self, comment: Comment, command: Command | Notice) -> bool:
         """Commands wait their turn behind a merge or a request that is not over."""
         if self.record.request or self._outlook.behind or self.wants_apply:
             return False
         guarded = isinstance(command, Command) and command.verb in ("apply", "unlock") and not self._outlook.not_applied
-        self.wants_apply = guarded and not self._desk.may_apply
+        self.wants_apply = guarded and not self._desk.may_apply and self._desk.hub.can_write(comment.author)
         return not self.wants_apply
 
     def _carry_out(self) -> None:

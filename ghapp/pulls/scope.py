@@ -123,16 +123,26 @@ def _affected(desk: Desk, code: Code, record: Record) -> Iterator[tuple[Affected
     states = {each.component.state for each in code.affected}
     at_base = {component.state: component for component in code.base.components} if code.base else {}
     for component in code.head.components:
-        held = component.state in record.holds
-        if component.name not in names and (held or component.name in record.named):
+        if component.name not in names and (reason := _still_in_scope(component, record)):
             names.add(component.name)
             states.add(component.state)
-            reason = "it was applied from this pull request" if held else "it was named in a command"
             before = at_base.get(component.state)
             yield Affected(component=component, reasons=(reason,), before=before), code.commit, code.base
     for state, hold in record.holds.items():
         if state not in states and hold.name not in names:
             yield _applied_then_removed(desk, code, state, hold)
+
+
+def _still_in_scope(component: Component, record: Record) -> str | None:
+    if component.state in record.holds:
+        return "it was applied from this pull request"
+    if component.name in record.named:
+        return "it was named in a command"
+    # Where a branch was pushed by hand, its history may not show where the pull request begins.
+    slot = record.slots.get(component.name)
+    if record.phase == "merged" and slot and (slot.head, slot.state) == (record.head, component.state):
+        return "it was affected when this was merged"
+    return None
 
 
 def _applied_then_removed(desk: Desk, code: Code, state: str, hold: Hold) -> tuple[Affected, str, Survey | None]:

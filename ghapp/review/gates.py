@@ -49,6 +49,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     signoffs: tuple[Review, ...] = ()  # /apply on the merged pull request, by writers other than its author
     engine_named: bool = True
     destroy_asked: bool = False
+    undestroyable: Notice | None = None  # it has `destroy: false`, or a living component needs it
     interrupted: bool = False
     holder: int | None = None  # another pull request
     missing_merge: str | None = None  # a commit already applied there that this code lacks
@@ -108,8 +109,8 @@ def destroy_was_asked(facts: Facts, candidate: Candidate) -> Notice | None:
     plan = candidate.plan
     if not (plan.destroy or plan.deleted):
         return None
-    if not candidate.guards.destroy:
-        return notice("gates.indestructible")
+    if candidate.undestroyable:
+        return candidate.undestroyable
     if not candidate.destroy_asked:
         return notice("gates.destroy_not_asked", name=plan.name)
     return notice("gates.destroy_needs_command", name=plan.name) if facts.request.is_merge else None

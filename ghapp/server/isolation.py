@@ -1,6 +1,8 @@
 """What the engine gets under the App: the operator's grants, and nothing of the App's own."""
 
 import os
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from sqlalchemy import make_url
@@ -42,21 +44,27 @@ def check(settings: Settings) -> None:
             )
 
 
-def access(settings: Settings, app: App, site: Site, component: Component, purpose: Purpose) -> Access:
-    grants = [grant for grant in settings.grants if grant.covers(site.name, component.path, component.workspace)]
-    allowance = combined(grant.plan if purpose == "plan" else grant.apply for grant in grants)
+def access_for(settings: Settings, app: App, site: Site) -> Callable[[Component, Purpose], Access]:
+    """For one job."""
+    reading = cache(partial(app.for_reading, site.installation))
     owner = site.name.split("/")[0].lower()
-    modules = {module.lower() for grant in grants for module in grant.modules}
-    # An installation's token reaches only its own account.
-    names = sorted(module.split("/")[1] for module in modules if module.startswith(f"{owner}/"))
-    token = app.for_reading(site.installation, names).token() if names else None
-    init = _module_access(web_url(settings.api_url), token) if token else {}
-    return Access(
-        environment=allow_listed(os.environ) | allowance.env,
-        sandbox=_sandbox(allowance) if settings.sandbox else None,
-        init_environment=init,
-        secrets=(token, init["GIT_CONFIG_VALUE_0"].split()[-1]) if token else (),
-    )
+
+    def access(component: Component, purpose: Purpose) -> Access:
+        grants = [grant for grant in settings.grants if grant.covers(site.name, component.path, component.workspace)]
+        allowance = combined(grant.plan if purpose == "plan" else grant.apply for grant in grants)
+        modules = {module.lower() for grant in grants for module in grant.modules}
+        # An installation's token reaches only its own account.
+        names = tuple(sorted(module.split("/")[1] for module in modules if module.startswith(f"{owner}/")))
+        token = reading(names).token() if names else None
+        init = _module_access(web_url(settings.api_url), token) if token else {}
+        return Access(
+            environment=allow_listed(os.environ) | allowance.env,
+            sandbox=_sandbox(allowance) if settings.sandbox else None,
+            init_environment=init,
+            secrets=(token, init["GIT_CONFIG_VALUE_0"].split()[-1]) if token else (),
+        )
+
+    return access
 
 
 def _module_access(url: str, token: str) -> dict[str, str]:

@@ -52,8 +52,10 @@ class StoreJournal(Journal):
                 self._counts["relay", report.relay] += 1
 
     def values(self, report: ComponentReport) -> None:
-        with self._lock:
-            self._values.append(report)
+        # The empty plan that follows an apply must not replace the one that was applied.
+        if report.changes and (report.changes.drift or not report.changes.no_changes):
+            with self._lock:
+                self._values.append(report)
 
     def flush(self) -> None:
         with self._lock:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -162,7 +161,7 @@ class Runner:
             clone=settings.data_dir / "clones" / str(site.id),
             scratch=self._scratch,
             digest_key=derive_key(settings.secret_key, f"digest {site.id}"),
-            access=partial(isolation.access, settings, self._app, site),
+            access=isolation.access_for(settings, self._app, site),
             journal=journal,
             relay=settings.relay,
             stop_applying=self.stop_applying,

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from ghapp.model.changes import Protected
 from ghapp.model.components import Component
 from ghapp.model.guards import Guards
+from ghapp.model.notice import notice
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport, Excess
 from ghapp.model.settings import Apply, ApplyOverride, Config, Entry, Limits
@@ -23,6 +24,8 @@ EMERGENCY = replace(APPLY, command=Command(verb="apply", emergency="down"))
 FACTS = Facts(request=APPLY, pull=PULL, diff="diff", verdicts=(Review("reviewer", "APPROVED", 20),), by_writer=True)
 CANDIDATE = Candidate(plan=PLAN, guards=Guards(), showings=(Showing("d", "diff", 10),))
 
+KEPT = notice("stack.indestructible", name="a")
+
 # Each changes one thing about an apply that would pass. The last item says whether an emergency lifts it.
 REFUSALS = [
     ("not_by_comment", {}, {"guards": Guards(by_comment=False)}, False),
@@ -33,7 +36,7 @@ REFUSALS = [
     ("held", {}, {"holder": 0}, False),
     ("behind", {}, {"missing_merge": "c" * 40}, False),
     ("destroy_not_asked", {}, {"plan": replace(PLAN, deleted=True)}, False),
-    ("indestructible", {}, {"plan": replace(PLAN, destroy=True), "guards": Guards(destroy=False)}, False),
+    ("indestructible", {}, {"plan": replace(PLAN, destroy=True), "undestroyable": KEPT}, False),
     ("no_plan", {}, {"plan": replace(PLAN, digest=None)}, False),
     ("not_seen", {}, {"showings": (Showing("d", "diff", 10), Showing("other", "diff", 25))}, False),
     ("protected", {}, {"plan": replace(PLAN, protected=(Protected(address="a.b", action="delete"),))}, False),
@@ -53,7 +56,7 @@ def test_each_gate_refuses_alone_and_says_why(code, facts, candidate, lifted):
     assert refusal(FACTS, CANDIDATE) is None
     facts, candidate = replace(FACTS, **facts), replace(CANDIDATE, **candidate)
     found = refusal(facts, candidate)
-    assert found.code == f"gates.{code}"
+    assert found.code.endswith(f".{code}")
     assert notices.text(found).endswith(".")
     assert (refusal(replace(facts, request=EMERGENCY, emergency_allowed=True), candidate) is None) == lifted
 

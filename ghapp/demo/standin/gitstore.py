@@ -84,9 +84,11 @@ class GitStore:
         ]
         return self._text("fast-import", "--quiet", "--force", stdin=b"".join(stream))
 
-    def commit_tree(self, tree: str, parents: list[str], message: str, author: str, time: int) -> str:
+    def commit_tree(self, tree: str, parents: list[str], message: str, author: str, time: int, written: int = 0) -> str:
+        """`written` is the author's date, when that is not the committer's."""
         person = {"NAME": author, "EMAIL": email(author), "DATE": f"{time} +0000"}
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
+        env["GIT_AUTHOR_DATE"] = f"{written or time} +0000"
         links = [word for parent in parents for word in ("-p", parent)]
         return self._text("commit-tree", tree, *links, stdin=message.encode(), env=env)
 
@@ -97,12 +99,13 @@ class GitStore:
         for commit in self.log(head, f"^{onto}", "--no-merges"):
             # Giving `onto`'s files the commit's own parent makes the merge a cherry-pick.
             sibling = self.commit_tree(f"{onto}^{{tree}}", list(commit.parents), "sibling", commit.author, time)
-            onto = self.commit_tree(self.merged_tree(sibling, commit.sha), [onto], commit.message, commit.author, time)
+            tree = self.merged_tree(sibling, commit.sha)
+            onto = self.commit_tree(tree, [onto], commit.message, commit.author, time, written=commit.time)
         return onto
 
     def log(self, *revisions: str) -> list[Commit]:
         """Oldest first."""
-        text = self._text("log", "--reverse", "--topo-order", "-z", "--format=%H%n%T%n%P%n%an%n%ct%n%B", *revisions)
+        text = self._text("log", "--reverse", "--topo-order", "-z", "--format=%H%n%T%n%P%n%an%n%at%n%B", *revisions)
         entries = (entry.split("\n", 5) for entry in text.split("\0") if entry)
         return [
             Commit(sha, tree, tuple(parents.split()), author, int(time), message.strip())
