@@ -1,0 +1,71 @@
+name: Planpost
+
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, ready_for_review, edited]
+  # A merge must run the default branch's copy of this file, or the environment would not admit it.
+  pull_request_target:
+    types: [closed]
+  issue_comment:
+    types: [created]
+  merge_group:
+  schedule:
+    - cron: "17 5 * * *"
+
+permissions:
+  contents: read
+  statuses: read
+  checks: write
+  issues: write
+  pull-requests: write
+  id-token: write
+
+# One run at a time for each pull request, and none is dropped.
+concurrency:
+  group: planpost-${{ github.event.pull_request.number || github.event.issue.number || github.ref }}
+  queue: max
+
+jobs:
+  plan:
+    if: >-
+      (github.event_name != 'issue_comment' || (github.event.issue.pull_request && contains(github.event.comment.body, '/')))
+      && (github.event.action != 'edited' || github.event.changes.base)
+    runs-on: ubuntu-latest
+    outputs:
+      apply-needed: ${{ steps.planpost.outputs.apply-needed }}
+    steps:
+      # Not after a comment: that run plans a pull request's code, but would save to the default branch's cache.
+      - uses: actions/cache@v5
+        if: github.event_name == 'pull_request' || github.event_name == 'schedule'
+        with:
+          path: ~/.cache/planpost
+          key: planpost-${{ runner.os }}-${{ github.event.number || github.run_id }}
+          restore-keys: planpost-${{ runner.os }}-
+      - uses: aws-actions/configure-aws-credentials@v6
+        if: ${{ !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.fork) }}
+        with:
+          role-to-assume: ${{ vars.PLAN_ROLE }} # read-only
+          aws-region: ${{ vars.AWS_REGION }}
+      - id: planpost
+        uses: OWNER/planpost@v0.1.0
+        with:
+          secret: ${{ secrets.PLANPOST_SECRET }}
+
+  apply:
+    needs: plan
+    if: needs.plan.outputs.apply-needed == 'true'
+    runs-on: ubuntu-latest
+    environment: production
+    # One apply at a time in the whole repository: holds depend on it.
+    concurrency:
+      group: planpost-apply
+      queue: max
+    steps:
+      - uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: ${{ vars.APPLY_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - uses: OWNER/planpost@v0.1.0
+        with:
+          mode: apply
+          secret: ${{ secrets.PLANPOST_SECRET }}

@@ -1,0 +1,57 @@
+"""The Action's one step: from the event to an exit status."""
+
+import logging
+from threading import Event
+
+from ghapp.action import outputs
+from ghapp.action.door import Door, Result
+from ghapp.action.job import Job
+from ghapp.action.summaries import summarise
+from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.review.commands import parse
+
+log = logging.getLogger(__name__)
+
+
+def run(job: Job, stop: Event) -> int:
+    with outputs.plain_log():
+        try:
+            result = _dispatch(job, stop)
+        except Cancelled:
+            result = Result(error="The run was cancelled.")
+        except PlanpostError as error:
+            result = Result(error=str(error))
+    apply_needed = result.wants_apply and job.may_start_apply_job
+    described = outputs.describe(job, result.report) if result.report else {}
+    outputs.set_outputs(job, {"apply-needed": apply_needed, **described})
+    errors = [outputs.error_line(result.error, title="Planpost")] if result.error else []
+    errors += outputs.error_lines(result.report) if result.report else []
+    for line in errors:
+        print(line, flush=True)
+    # A failed job would skip the apply job, which has the other components to apply and the command to answer.
+    return int(bool(errors) and not apply_needed)
+
+
+def _dispatch(job: Job, stop: Event) -> Result:
+    if job.input("plans"):
+        return Result(summarise(job, stop))
+    door = Door(job, stop)
+    match job.event, job.number:
+        case "issue_comment", number if number is None or not _is_command(job):
+            log.info("This comment is not a command on a pull request.")
+            return Result()
+        case _, int(number):
+            return door.pull(number)
+        case "merge_group", _:
+            return door.merge_group()
+        case "schedule" | "workflow_dispatch", _:
+            return door.drift()
+    raise PlanpostError(
+        f"Planpost has nothing to do on {job.event}. "
+        "Run it on pull_request, pull_request_target, issue_comment, merge_group or schedule."
+    )
+
+
+def _is_command(job: Job) -> bool:
+    comment = job.payload["comment"]
+    return comment["user"]["type"] != "Bot" and parse(comment["body"]) is not None

@@ -1,0 +1,61 @@
+"""Posts a summary of plans that the workflow made itself."""
+
+import logging
+from hashlib import sha256
+from pathlib import Path
+from threading import Event
+
+from msgspec.structs import replace
+
+from ghapp.action.conversation import Hub
+from ghapp.action.job import Job
+from ghapp.action.patience import patiently
+from ghapp.model.errors import PlanpostError
+from ghapp.model.notice import notice
+from ghapp.model.report import Report
+from ghapp.pulls.board import COMMENT_BYTES
+from ghapp.render import markdown
+from ghapp.stack.plan_files import report_for
+
+log = logging.getLogger(__name__)
+
+
+def summarise(job: Job, stop: Event) -> Report:
+    values, config = job.input("values").lower(), job.input("config")
+    if values not in ("committed", "all"):
+        raise PlanpostError(f"The input `values` is {values!r}. It must be committed or all.")
+    if config and not Path(config).is_dir():
+        raise PlanpostError(f"The input `config` is {config!r}, which is not a directory.")
+    report = report_for(
+        job.lines("plans"),
+        values="all" if values == "all" else "committed",
+        protect=job.lines("protect"),
+        config=Path(config) if config else None,
+    )
+    head = job.payload.get("pull_request", {}).get("head", {}).get("sha")
+    report = replace(report, commit=head, url=job.url)
+    if job.read_only:
+        return replace(report, alerts=(notice("action.not_posted"),))
+    if number := job.number:
+        patiently(lambda: _post(job, number, report), stop)
+    return report
+
+
+def _post(job: Job, number: int, report: Report) -> None:
+    hub = Hub(job)
+    if report.commit not in (None, hub.pull(number).head):
+        log.info("The pull request has moved on, so its comment is left to the later run.")
+        return
+    marker = f"<!-- planpost:plans {_identity(job)} -->\n"
+    body = (marker + markdown.render(report, COMMENT_BYTES - len(marker))).strip()
+    ours = (each for each in hub.comments(number) if each.author == job.login and each.body.startswith(marker))
+    if (earlier := next(ours, None)) is None:
+        hub.comment(number, body)
+    elif earlier.body != body:
+        hub.edit_comment(earlier.id, body)
+
+
+def _identity(job: Job) -> str:
+    """The same in every run of this step, and in no other step, job or leg of a matrix."""
+    place = [job.environ.get(name) for name in ("GITHUB_WORKFLOW", "GITHUB_JOB", "PLANPOST_MATRIX")]
+    return sha256((job.input("name") or repr((place, job.lines("plans")))).encode()).hexdigest()[:16]
