@@ -5,29 +5,42 @@ const find = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
+// Results still arrive for a moment after a run's last component has finished.
+const SETTLING_MS = 10_000;
+let lastLive = -Infinity;
+let shown = find("main").textContent;
+
 async function follow() {
   while (find("main").dataset.version) {
-    const { version, live } = find("main").dataset;
+    const main = find("main");
     const log = find("#log");
-    await pause(log || live !== undefined ? 1 : 5);
+    if ("live" in main.dataset) lastLive = performance.now();
+    const running = performance.now() - lastLive < SETTLING_MS;
+    await pause(log || running ? 1 : 5);
     if (document.hidden || (!log && document.activeElement.matches("input, select"))) continue;
-    const url = new URL(location.href);
-    if (log) url.searchParams.set("after", log.dataset.latest);
-    let status, text;
-    try {
-      const answer = await fetch(url, { headers: { "Planpost-Seen": version } });
-      [status, text] = [answer.status, await answer.text()];
-    } catch {
-      continue; // the server may be restarting
-    }
-    if (status === 204 || status >= 500) continue;
-    const fresh = status === 200 && find("main", new DOMParser().parseFromString(text, "text/html"));
-    // A plan that someone is reading is never replaced under them.
-    if (!fresh || (!log && live === undefined)) {
+    const fresh = await fetchNewer(main.dataset.version, log);
+    if (fresh === undefined) continue;
+    if (fresh && log) extend(fresh);
+    else if (fresh?.textContent === shown) main.dataset.version = fresh.dataset.version;
+    else if (fresh && running) swap(fresh);
+    else {
+      // A plan that someone is reading is never replaced under them.
       find("#news").hidden = false;
       return;
     }
-    (log ? extend : swap)(fresh);
+  }
+}
+
+// Undefined when there is no news, and null when this page may no longer be seen.
+async function fetchNewer(version, log) {
+  const url = new URL(location.href);
+  if (log) url.searchParams.set("after", log.dataset.latest);
+  try {
+    const answer = await fetch(url, { headers: { "Planpost-Seen": version } });
+    if (answer.status === 204 || answer.status >= 500) return undefined;
+    return answer.ok ? find("main", new DOMParser().parseFromString(await answer.text(), "text/html")) : null;
+  } catch {
+    return undefined; // the server may be restarting
   }
 }
 
@@ -43,7 +56,11 @@ function extend(fresh) {
 }
 
 function swap(fresh) {
-  const key = (details) => find("h3", details.closest(".card"))?.textContent + (find(".address", details) ?? find("summary", details)).textContent;
+  const key = (details) =>
+    [find(":scope > header h3", details.closest(".card")), find(".address", details) ?? find("summary", details)]
+      .map((part) => part?.textContent)
+      .join();
+  shown = fresh.textContent;
   const open = new Map(all("main details").map((details) => [key(details), details.open]));
   for (const details of all("details", fresh)) details.open = open.get(key(details)) ?? details.open;
   find("main").replaceWith(fresh);

@@ -72,12 +72,12 @@ class Pages:
 class Shelf:
     """Writes one repository's rows as a worker does."""
 
-    def __init__(self, pages, remote):
+    def __init__(self, pages, remote, id=None):
         self.pages, self.remote = pages, remote
-        self.site = Site(remote.id, remote.full_name, remote.installation.id)
+        self.site = Site(id or remote.id, remote.full_name, remote.installation.id)
         self.path = f"/repos/{remote.full_name}"
         self.url = pages.url + self.path
-        self.keeper = StoreKeeper(pages.store, remote.id, lambda number: None)
+        self.keeper = StoreKeeper(pages.store, self.site.id, lambda number: None)
         pages.store.note_site(self.site)
 
     def pull(self, number, *reports, **fields):

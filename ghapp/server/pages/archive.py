@@ -63,9 +63,9 @@ class Archive:
     def version(self, repository: int, number: int) -> str | None:
         """Changes whenever the run does. None when there is no such run."""
         mine = {"repository": repository, "number": number}
-        values = select(func.sum(tables.unabridged.c.at)).filter_by(**mine).scalar_subquery()
-        rows = self._store.rows(select(tables.records.c.revision, values).filter_by(**mine))
-        return next((f"{revision}-{stamp}" for revision, stamp in rows), None)
+        values = select(func.max(tables.unabridged.c.at)).filter_by(**mine).scalar_subquery()
+        rows = self._store.rows(select(tables.records.c.revision, values.label("valued")).filter_by(**mine))
+        return next((f"{row.revision}-{row.valued}" for row in rows), None)
 
     def run(self, repository: int, number: int, version: str) -> Run:
         def make() -> Run:
@@ -84,7 +84,7 @@ class Archive:
         records = tables.records.c
         query = select(records.number, records.revision).where(records.repository == repository, ~records.settled)
         rows = self._store.rows(query.order_by(records.number.desc()))
-        found = {number: self._glance(repository, number, revision) for number, revision in rows}
+        found = {row.number: self._glance(repository, row.number, row.revision) for row in rows}
         branch = found.pop(BRANCH, None) or glance(Record(number=BRANCH))
         return branch, list(found.values())
 
@@ -95,29 +95,33 @@ class Archive:
 
     def by_state(self, table: Table, repository: int, kind: type[T]) -> dict[str, T]:
         rows = self._store.rows(select(table.c.state, table.c.sealed).filter_by(repository=repository))
-        return {state: self._store.open(table, repository, state, sealed, kind) for state, sealed in rows}
+        return {row.state: self._store.open(table, repository, row.state, row.sealed, kind) for row in rows}
 
     def counts(self, repositories: Collection[int]) -> tuple[dict[int, int], dict[int, int]]:
         """Open pull requests, and holds, by repository."""
 
         def count(table: Table, *conditions: Any) -> dict[int, int]:
             column = table.c.repository
-            query = select(column, func.count()).where(column.in_(repositories), *conditions).group_by(column)
-            return {row[0]: row[1] for row in self._store.rows(query)}
+            query = (
+                select(column, func.count().label("total"))
+                .where(column.in_(repositories), *conditions)
+                .group_by(column)
+            )
+            return {row.repository: row.total for row in self._store.rows(query)}
 
         records = tables.records
         return count(records, records.c.phase == "open", records.c.number != BRANCH), count(tables.holds)
 
-    def tail(self, repository: int, number: int, component: str, *, after: int, before: int | None) -> Tail:
+    def tail(self, repository: int, number: int, component: str, *, after: int | None, before: int | None) -> Tail:
         """The last lines between two cursors. Whoever follows from `after` misses nothing, however much has come."""
         logs = tables.logs
         query = select(logs.c.id, logs.c.sealed).filter_by(repository=repository, number=number)
-        query = query.where(logs.c.id > after).order_by(logs.c.id.desc()).limit(_BATCHES)
+        latest = after or 0
+        query = query.where(logs.c.id > latest).order_by(logs.c.id.desc()).limit(_BATCHES)
         lines: list[LogLine] = []
-        latest = after
         while rows := self._store.rows(query if before is None else query.where(logs.c.id < before)):
             for row in rows:
-                if len(lines) >= LOG_LINES and not after:
+                if len(lines) >= LOG_LINES and after is None:
                     return Tail(lines[::-1], before, latest)
                 batch = self._store.open(logs, repository, number, row.sealed, list[LogLine])
                 lines += (line for line in reversed(batch) if component in ("", line.component))
@@ -135,9 +139,8 @@ class Archive:
             rows = self._store.rows(query.where(audit.id > after).order_by(audit.id).limit(size))[::-1]
         if not rows:
             return Trail([], None, None)
-        ends = select(func.min(audit.id), func.max(audit.id)).where(audit.repository == repository)
-        [(oldest, newest)] = self._store.rows(ends)
+        ends = select(func.min(audit.id).label("oldest"), func.max(audit.id).label("newest"))
+        [end] = self._store.rows(ends.where(audit.repository == repository))
+        last, first = rows[-1].id, rows[0].id
         entries = [self._store.open(tables.audit, repository, row.number, row.sealed, AuditEntry) for row in rows]
-        return Trail(
-            entries, rows[-1].id if rows[-1].id > oldest else None, rows[0].id if rows[0].id < newest else None
-        )
+        return Trail(entries, last if last > end.oldest else None, first if first < end.newest else None)

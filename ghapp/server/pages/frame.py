@@ -97,7 +97,7 @@ def _environment() -> Environment:
         moment=lambda seconds, form: datetime.fromtimestamp(seconds, UTC).strftime(form),
         notice=notices.markdown,
         phrase=totals.phrase,
-        pools=lambda section: outline._pool_table(section, EVERYTHING),
+        pools=lambda section: outline.pool_table(section, EVERYTHING),
         state=outline.state,
         trusted=_trusted,
     )

@@ -180,6 +180,8 @@ def _heights(steps: Sequence[tuple[Spot, Spot]], pitch: Mapping[Spot, int]) -> d
     for left, right in steps:
         before[right].append(left)
         after[left].append(right)
+    # A box follows the boxes beside it, rather than a lane that comes from afar.
+    before.update({spot: [each for each in left if pitch[each] != LANE_PITCH] or left for spot, left in before.items()})
     columns: list[list[Spot]] = [[] for _ in range(max(spot.column for spot in pitch) + 1)]
     for spot in sorted(pitch):
         columns[spot.column].append(spot)

@@ -64,15 +64,15 @@ class Routes:
     def overview(self, site: Site) -> Response:
         shared = self._repository(site)
         nodes = shared["branch"].components
-        pictures = _pictures(nodes, "") if len(nodes) <= SMALL_GRAPH else None
+        drawn = pictures(nodes, "") if len(nodes) <= SMALL_GRAPH else None
         trail = self._archive.trail(site.id, RECENT_AUDIT_ROWS)
-        return self._frame.page("overview", pictures=pictures, trail=trail, **shared)
+        return self._frame.page("overview", pictures=drawn, trail=trail, **shared)
 
     def dependencies(self, site: Site) -> Response:
         shared = self._repository(site)
         nodes = shared["branch"].components
         focus = next((node.name for node in nodes if node.name == request.args.get("focus")), "")
-        return self._frame.page("graph", pictures=_pictures(nodes, focus), focus=focus, **shared)
+        return self._frame.page("graph", pictures=pictures(nodes, focus), focus=focus, **shared)
 
     def audit(self, site: Site) -> Response:
         trail = self._archive.trail(site.id, AUDIT_ROWS, before=_number("before"), after=_number("after"))
@@ -95,11 +95,12 @@ class Routes:
         return self._frame.page("summary", wanted=wanted, found=found, **shared)
 
     def log(self, site: Site, number: int = BRANCH) -> Response:
-        component, before = request.args.get("component", ""), _number("before")
-        after = _number("after") or 0
+        component, before, after = request.args.get("component", ""), _number("before"), _number("after")
         tail = self._archive.tail(site.id, number, component, after=after, before=before)
-        shared = self._run(site, number, news=tail.latest > after)
-        return self._frame.page("log", component=component, tail=tail, at_end=before is None, **shared)
+        shared = self._run(site, number, news=tail.latest != after)
+        return self._frame.page(
+            "log", component=component, tail=tail, at_end=before is None, appended=after is not None, **shared
+        )
 
     def timings(self, site: Site, number: int = BRANCH) -> Response:
         return self._frame.page("timings", **self._run(site, number))
@@ -111,6 +112,6 @@ def _number(parameter: str) -> int | None:
 
 
 @lru_cache(maxsize=32)
-def _pictures(nodes: tuple[Node, ...], focus: str) -> list[graph.Picture]:
+def pictures(nodes: tuple[Node, ...], focus: str) -> list[graph.Picture]:
     whole = graph.ordered({node.name: node.depends_on for node in nodes})
     return [graph.draw(group) for group in graph.groups(graph.direct(graph.around(whole, focus) if focus else whole))]
