@@ -22,7 +22,7 @@ from ghapp.model.errors import Cancelled
 
 _log = logging.getLogger(__name__)
 
-_THRESHOLD_MB = 60  # a smaller program starts, and is checksummed, faster than the relay can make up for
+_THRESHOLD_MB = 60  # below this, the time saved at each start is soon lost again on each resource
 _ABOUT_A_TYPE = re.compile(r"schema|resource type|data source|not support|unsupported", re.IGNORECASE)
 _PLUGIN_TROUBLE = ("Plugin did not respond", "Plugin error", "Unsupported plugin method", "Failed to load plugin")
 

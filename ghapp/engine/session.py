@@ -198,7 +198,7 @@ class Session:
         workdir = self._workdir()
         runner, directory = workdir.place()
         runner = replace(runner, holds=tuple(self._store.holds))
-        # Ephemeral variables are not in the plan. Engines that predate them refuse to be given variables again.
+        # Ephemeral variables, and those that decrypt the plan, are not in it. Older engines refuse to get them again.
         variables = workdir.var_files if runner.engine.since(opentofu="1.11", terraform="1.10") else ()
         arguments = ("apply", "-json", "-input=false", *variables, str(workdir.plan_file))
         with rescue.room_for_errored_state(self.root):

@@ -133,7 +133,9 @@ class Store:
             environment["TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE"] = "1"
         if self._runner.sandbox:
             environment |= self._config.furnish(staging / "home")
-        self._runner.plus(environment, write=[staging]).init(root, "-backend=false").checked()
+        self._runner.plus(environment, read=[known.directory] if known else [], write=[staging]).init(
+            root, "-backend=false"
+        ).checked()
         if not (installed := lockfile.read(root).get(address)):
             raise EngineError([error("The engine knows this provider by another address")])
         lockfile.write(staging, {address: installed})

@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _Tree = dict[str, "_Tree"]
@@ -31,8 +31,11 @@ class View:
                 branch = tree
                 for name in path.relative_to(self._top).parts:
                     branch = branch.setdefault(name, {})
-        with _directory(str(self._top)) as source, _directory(str(self.of(self._top))) as target:
-            _mirror(self._top, source, target, tree, without)
+        with ExitStack() as opened:
+            target = opened.enter_context(_directory(str(self.prefix)))
+            for name in self._top.parts[1:]:
+                target = opened.enter_context(_directory(name, target))
+            _mirror(self._top, opened.enter_context(_directory(str(self._top))), target, tree, without)
 
 
 # Everything goes through descriptors and follows no link: sandboxed code may be rearranging either side, and this

@@ -34,7 +34,10 @@ class Workdir:
     def __init__(
         self, runner: Runner, component: Component, checkout: Path, private: Path, backend: BackendSettings | None
     ) -> None:
-        """`private` is an empty directory of its own. `backend` stands in for the configured one."""
+        """`private` is an empty directory of its own. `backend` stands in for the configured one.
+
+        It is ready after `fetch_modules`, `find_providers` and `initialise`, in that order.
+        """
         self._component, self._checkout, self._private = component, checkout, private
         self.root = (checkout / component.path).resolve()
         self.workspace, self.plan_file = component.workspace, private / "plan"
@@ -45,7 +48,7 @@ class Workdir:
         # A plugin cache of its own, since the user's is neither safe under concurrency nor open to the sandbox.
         self._runner = runner.plus({"TF_PLUGIN_CACHE_DIR": str(private / "plugins")}, write=[private])
         self._backend = state.local_backend(self.root, backend["local"]) if backend and "local" in backend else backend
-        self._overridden = False
+        self._overridden = self._relocated = False
         self.occupied = False
         self.packages: dict[str, Package] = {}
         self.locks: dict[str, Locked] = {}
@@ -69,7 +72,8 @@ class Workdir:
         if self.configuration.incomplete:
             self._download(config, credentials)
             found = {
-                key: (self._viewed / folder).resolve() for key, folder in manifest.directories(self._viewed).items()
+                key: self._viewed / folder if manifest.is_download(folder) else (self._viewed / folder).resolve()
+                for key, folder in manifest.directories(self._viewed).items()
             }
             self.configuration = Configuration(found, self._runner.engine.name)
         if unprotect:
@@ -89,7 +93,8 @@ class Workdir:
             remove(home)
             if credentials:  # a clone's own files can hold the address that it was fetched from
                 for clone in list((self._data / "modules").glob("*/.git")):
-                    remove(clone)
+                    if not clone.parent.is_symlink():  # a source on disk is linked, and its .git is the user's
+                        remove(clone)
 
     def _unprotect(self) -> None:
         for directory, addresses in self.configuration.protected().items():
@@ -108,11 +113,7 @@ class Workdir:
     def find_providers(self, store: Store | None, pinned: Mapping[str, str]) -> None:
         """Takes from the store those that it can vouch for. `init` installs the rest, for this run alone."""
         given = lockfile.read(self.root)
-        locks = given | {
-            address: Locked(version)
-            for address, version in pinned.items()
-            if address not in given or given[address].version != version
-        }
+        locks = lockfile.pin(given, pinned)
         if locks != given:
             lockfile.write(self._viewed, locks)
         if store is None or (self.root / "terraform.d/plugins").exists():
@@ -141,9 +142,8 @@ class Workdir:
             self.workspace_exists = self.workspace in {line[2:] for line in listed}
             if self.workspace_exists:
                 self._select()
-        if self.workspace_exists and (
-            named or (self.backend_type == "local" and any(map(Path.exists, self._local_state)))
-        ):
+        was_hidden = self.backend_type == "local" and any(map(Path.exists, self._local_state))
+        if self.workspace_exists and (named or was_hidden):
             # Only now is its state in sight, which may need providers that the code no longer names.
             if wanted:
                 lockfile.write(self._viewed, wanted | lockfile.read(self._viewed))
@@ -203,13 +203,8 @@ class Workdir:
     def refuse_unmigrated_state(self) -> None:
         """Hiding local state from `init` must not turn a forgotten migration into a plan that creates everything."""
         local = state.local_file(self.root, self.workspace)
-        configured = self.backend_type and not self._backend
-        if (
-            configured
-            and self.local_state_file() != local
-            and state.has_resources(read_regular(local))
-            and self.pull_state() is None
-        ):
+        elsewhere = self.backend_type and not self._backend and self.local_state_file() != local
+        if elsewhere and state.has_resources(read_regular(local)) and self.pull_state() is None:
             detail = (
                 f"{local.relative_to(self.root)} holds resources, but the {self.backend_type} backend has no state. "
                 "Run `planpost migrate-state` to move it there, or remove the file if it is obsolete."
@@ -219,35 +214,26 @@ class Workdir:
     def place(self, attached: Collection[str] = ()) -> tuple[Runner, Path]:
         """Where to plan: in the root itself if the engine can work there unchanged, else in the view.
 
-        Only in the root does `abspath()` give what it gave when the state was written.
+        Only in the root does `abspath()` give what it gave when the state was written. Only in the view does a
+        downloaded module's `path.module`.
         """
         runner = self._runner.plus({"TF_DATA_DIR": str(self._data)})
         if self.occupied:
             return runner, self.root
-        if not self._overridden and self._lock_file_serves(attached) and not self._downloads_name_their_path():
+        path_shows = any(map(self.configuration.names_its_path, self._downloads()))
+        if not self._overridden and not path_shows and lockfile.serves(self.root, self.locks, ignoring=attached):
             self._point_at_downloads()
             return runner, self.root
         self._view.open([self.root, *(self._checkout / file for file in self._component.inputs)], self._hidden)
         return runner, self._viewed
 
-    def _lock_file_serves(self, attached: Collection[str]) -> bool:
-        theirs = lockfile.read(self.root)
-        return all(
-            address in theirs
-            and address in self.locks
-            and theirs[address].version == self.locks[address].version
-            and self.locks[address].scheme("h1:") <= theirs[address].hashes
-            for address in (theirs.keys() | self.locks.keys()) - set(attached)
-        )
-
     def _downloads(self) -> list[Path]:
         return [folder for folder in self.configuration.modules.values() if folder.is_relative_to(self._data)]
 
-    def _downloads_name_their_path(self) -> bool:
-        return any(map(self.configuration.names_its_path, self._downloads()))
-
     def _point_at_downloads(self) -> None:
-        if self._downloads():
+        # Only once: after a plan, the repository's code may have put links on the way to the manifest.
+        if self._downloads() and not self._relocated:
+            self._relocated = True
             manifest.relocate(
                 self._viewed, lambda folder: str(self._viewed / folder) if manifest.is_download(folder) else folder
             )
@@ -256,24 +242,14 @@ class Workdir:
         """Moves into the root, as an apply must: what it writes there, local state included, has to last."""
         if self._overridden:
             return
-        if not self._lock_file_serves(()):
-            self._lend_lock_file(undo)
+        if not lockfile.serves(self.root, self.locks):
+            lockfile.lend(self.root, self.locks, undo)
         if self._downloads():
             if not (self.root / ".terraform").resolve().is_relative_to(self._checkout):
                 raise EngineError([error(".terraform is a link that leaves the repository", "Remove it.")])
             remove(self.root / manifest.DOWNLOADS)
             shutil.copytree(self._viewed / manifest.DOWNLOADS, self.root / manifest.DOWNLOADS, symlinks=True)
         self.occupied = True
-
-    def _lend_lock_file(self, undo: ExitStack) -> None:
-        """A root that had none keeps the new one, as after `init`."""
-        path = self.root / lockfile.NAME
-        if path.is_symlink():
-            undo.callback(path.symlink_to, path.readlink())
-            undo.callback(path.unlink)
-        elif (original := read_regular(path)) is not None:
-            undo.callback(replace_file, path, original, path.stat().st_mode & 0o777)
-        lockfile.write(self.root, self.locks)
 
     def modules(self) -> dict[str, Path]:
         """Downloaded modules are in this directory's own space, and local ones in the checkout."""

@@ -279,5 +279,15 @@ def test_opentofu_gets_variable_files_in_every_command_that_opens_encrypted_stat
     assert (run.relay, actions(run)) == ("used", {"random_pet.a": "delete"})
     with tofu.session(preview=False, component=component) as session:
         session.push_state(session.pull_state())
-        with pytest.raises(EngineError, match=r"(?i)local state"):
+        with pytest.raises(EngineError, match="not locked"):
             session.force_unlock("-no-such-lock")
+
+
+def test_module_at_an_absolute_path_is_used_and_left_alone(bench):
+    bench.module_repository(RESOURCE)
+    upstream = bench.directory / "upstream"
+    bench.write(f'module "m" {{ source = "{upstream}" }}')
+    before = snapshot(upstream)
+    assert actions(bench.plan(init_environment={"TOKEN": "t"})) == {"module.m.terraform_data.a": "create"}
+    bench.apply(init_environment={"TOKEN": "t"})
+    assert snapshot(upstream) == before
