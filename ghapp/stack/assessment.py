@@ -17,6 +17,7 @@ from ghapp.plan.document import Plan, load
 from ghapp.review.protection import excesses, protected, unprotected
 from ghapp.stack import protections
 from ghapp.stack.attempt import Attempt
+from ghapp.stack.backups import stale_local_state
 from ghapp.stack.earlier import leaves_state_behind, local_state_file
 from ghapp.stack.hooks import run_hooks
 from ghapp.stack.target import Run, Target
@@ -83,9 +84,8 @@ def _plan(attempt: Attempt, session: Session, *, unprotect: bool = False) -> Pla
 def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Assessment:
     target = attempt.target
     report = attempt.report("changes", new=not plan.has_state, relay=run.relay, toolchain=session.toolchain())
-    if report.new and target.before and leaves_state_behind(attempt):
-        moved = notice("stack.backend_changed", name=target.name)
-        return Assessment(replace(report, status="failed", new=False, notices=(moved,)))
+    if misplaced := _misplaced_state(attempt, report.new):
+        return Assessment(replace(report, status="failed", new=False, notices=(misplaced,)))
     report = _described(attempt, session, report, plan)
     assert report.changes
     idle = report.changes.no_changes
@@ -102,6 +102,14 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
         everything = summarise(plan, attempt.redactor_for(plan, "all"), _digester(attempt), detailed=None)
         attempt.run.on_unabridged(replace(report, changes=everything))
     return Assessment(report, run, plan)
+
+
+def _misplaced_state(attempt: Attempt, new: bool) -> Notice | None:
+    target = attempt.target
+    if new:
+        return notice("stack.backend_changed", name=target.name) if leaves_state_behind(attempt) else None
+    receipt = stale_local_state(target)
+    return receipt and notice("stack.stale_state", name=target.name, receipt=receipt.name)
 
 
 def _described(attempt: Attempt, session: Session, report: ComponentReport, plan: Plan) -> ComponentReport:

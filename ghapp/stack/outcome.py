@@ -119,11 +119,10 @@ def _with_remainder(attempt: Attempt, session: Session, approved: Assessment, ou
 
 def _learn_new_secrets(attempt: Attempt, session: Session, result: ApplyRun, activity: Activity) -> None:
     """The state is read only when there is text to show that could quote it."""
-    if result.errored_state is not None:
-        attempt.learn_state(result.errored_state)
-    elif not (activity.withheld or result.diagnostics or attempt.target.guards.hooks.after_apply) or not attempt.learn_stored_state(session):
-        return
-    attempt.log(attempt.redactor.text("\n".join(activity.withheld)))
+    quotable = activity.withheld or result.diagnostics or attempt.target.guards.hooks.after_apply
+    attempt.learn_state(result.errored_state)
+    if result.errored_state is not None or (quotable and attempt.learn_stored_state(session)):
+        attempt.log(attempt.redactor.text("\n".join(activity.withheld)))
 
 
 def settle(attempt: Attempt, session: Session, outcome: Outcome) -> Outcome:

@@ -14,9 +14,11 @@ from ghapp.repo.tree import WorkingTree
 _MOST_LEVELS_UP = 4
 
 
-def read_code(name: str, config: Path | None, base_config: Path | None) -> tuple[list[str], tuple[Protection, ...]]:
+def read_code(
+    name: str, config: Path | None, base_config: Path | None, *, alone: bool
+) -> tuple[list[str], tuple[Protection, ...]]:
     """The committed texts and the protections of the component `name`."""
-    head_root, base_root = (_root_module(directory, name) for directory in (config, base_config))
+    head_root, base_root = (_root_module(directory, name, alone) for directory in (config, base_config))
     if not head_root and not base_root:
         directory = config or base_config
         raise PlanpostError(
@@ -27,8 +29,9 @@ def read_code(name: str, config: Path | None, base_config: Path | None) -> tuple
     return texts, affected.protections(head[0] if head else None, *([base[0]] if base else []))
 
 
-def _root_module(directory: Path | None, name: str) -> Path | None:
-    candidates = (directory / name, directory) if directory else ()
+def _root_module(directory: Path | None, name: str, alone: bool) -> Path | None:
+    """The directory given is the root module of a plan that stands alone, and holds those of several."""
+    candidates = (directory, directory / name)[:: 1 if alone else -1] if directory else ()
     modules = (each for each in candidates if each.is_dir() and hcl.configuration_files(os.listdir(each), None))  # noqa: PTH208
     return next((each.resolve() for each in modules), None)
 

@@ -1,5 +1,6 @@
 """A state file, read just far enough to compare it with another."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -39,6 +40,12 @@ class Snapshot:
                 managed += resource.get("mode") == "managed"
         return cls(content, file.lineage, file.serial, objects, managed)
 
-    def supersedes(self, other: "Snapshot") -> bool:
-        """Whether this is a later version of the same state."""
-        return self.lineage == other.lineage and self.serial > other.serial
+    @property
+    def version(self) -> str:
+        """Names this version of this state."""
+        return hashlib.sha256(f"{self.lineage} {self.serial}".encode()).hexdigest()[:12]
+
+    def succeeding(self, other: "Snapshot") -> bytes:
+        """The same records as the next version of another state, which the engine accepts there without force."""
+        fields = msgspec.json.decode(self.content, type=dict[str, msgspec.Raw])
+        return msgspec.json.encode({**fields, "lineage": other.lineage, "serial": other.serial + 1})

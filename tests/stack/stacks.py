@@ -30,6 +30,11 @@ def reads(upstream):
     )
 
 
+def requires(provider):
+    source = f"registry.terraform.io/hashicorp/{provider}"
+    return f'terraform {{\n  required_providers {{\n    {provider} = {{ source = "{source}" }}\n  }}\n}}\n'
+
+
 def runs(command, when="create"):
     return f'provisioner "local-exec" {{\n    when    = {when}\n    command = {json.dumps(command)}\n  }}'
 
