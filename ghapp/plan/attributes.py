@@ -71,6 +71,8 @@ class Comparer:
             self._one_side(path, new if old is None else old, bool(forces), found, added=old is None)
             if len(found) > count:
                 return None
+        if kind is Unknown and not _is_short(old) and type(old) is str:
+            return found.append(AttributeChange(path, '"…"', UNKNOWN, bool(forces)))
         found.append(AttributeChange(path, self._literal(old), self._literal(new), bool(forces)))
         return None
 

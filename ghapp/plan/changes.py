@@ -28,7 +28,6 @@ from ghapp.plan.kubernetes import MANIFEST, field, without_server_fields
 from ghapp.plan.leaves import true_paths
 from ghapp.plan.redact import Redactor
 from ghapp.plan.sides import mask, sides
-from ghapp.plan.upstream import used_outputs
 
 DETAILED = 1000
 _MARKED_ROWS = 200  # enough to find volatile attributes without swelling what is stored
@@ -144,7 +143,7 @@ class _Describer:
             return []
         return [
             Unlisted(self._redactor.planned_address(reference), "upstream", self._digester.value_mark(reference, value))
-            for reference, value in used_outputs(plan).items()
+            for reference, value in self._digester.upstream(plan).items()
         ]
 
     def _row(self, resource: Resource, action: Action, attributes: tuple[AttributeChange, ...]) -> ResourceChange:
@@ -157,7 +156,7 @@ class _Describer:
             resource.previous_address and shown(resource.previous_address),
             resource.deposed,
             change.actions if unusual else (),
-            change.importing and (self._comparer.bare(change.importing.id or None) or HIDDEN),
+            (self._comparer.bare(change.importing.id or None) or HIDDEN) if change.importing else None,
             self._forcing(change)[1] if action == "replace" else (),
             attributes=attributes,
         )

@@ -66,8 +66,8 @@ class Configuration(Struct):
 
 def configuration_of(plan: Plan) -> Configuration:
     try:
-        return json.decode(plan.configuration, type=Configuration | None) or Configuration()  # type: ignore[arg-type]
-    except (DecodeError, UnicodeDecodeError) as error:
+        return json.decode(plan.configuration, type=Configuration | None) or Configuration()
+    except DecodeError as error:
         raise PlanpostError(f"The plan's configuration is not valid ({error}); write it again.") from None
 
 

@@ -15,9 +15,14 @@ _MARK_LENGTH = 16
 
 
 class Digester:
-    """`checkout` is the absolute path that the plan was made in. `volatile` lists attributes to leave out."""
+    """`checkout` is the absolute path that the plan was made in. `volatile` lists attributes to leave out.
 
-    def __init__(self, key: bytes, checkout: str, volatile: Sequence[str] = ()) -> None:
+    `root_code` is the text of every configuration file of the root module. It shows which outputs of other
+    states are in use, which Terraform's plans do not.
+    """
+
+    def __init__(self, key: bytes, checkout: str, volatile: Sequence[str] = (), root_code: str | None = None) -> None:
+        self._root_code = root_code
         self._key = key
         self._checkout = encode(checkout.rstrip("/"))[1:-1]
         self._volatile = volatile
@@ -26,10 +31,13 @@ class Digester:
         parts = [
             *(self._resource(resource) for resource in plan.resource_changes if not resource.idle),
             *(self._output(name, change) for name, change in plan.output_changes.items()),
-            *(self._value(reference, value) for reference, value in used_outputs(plan).items()),
+            *(self._value(reference, value) for reference, value in self.upstream(plan).items()),
             *(self._value("invoke", invocation) for invocation in plan.action_invocations),
         ]
         return self._hash(b"".join(sorted(parts)), b"errored" if plan.errored else b"").hex()
+
+    def upstream(self, plan: Plan) -> dict[str, Any]:
+        return used_outputs(plan, self._root_code)
 
     def resource_mark(self, resource: Resource) -> str:
         return self._resource(resource).hex()[:_MARK_LENGTH]
@@ -42,10 +50,11 @@ class Digester:
 
     def attribute_marks(self, resource: Resource) -> list[tuple[Path, str, str]]:
         """Each changed path with marks of its old and new value. Equal values elsewhere get other marks."""
-        return [
-            (path, *(self._hash(encode((resource.address, path)), side).hex()[:8] for side in sides))  # type: ignore[misc]
-            for path, *sides in self._attributes(resource.address, resource.change)
-        ]
+        marks = []
+        for path, old, new in self._attributes(resource.address, resource.change):
+            place = encode((resource.address, path))
+            marks.append((path, self._hash(place, old).hex()[:8], self._hash(place, new).hex()[:8]))
+        return marks
 
     def _resource(self, resource: Resource) -> bytes:
         change = resource.change

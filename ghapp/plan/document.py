@@ -129,7 +129,7 @@ def load(data: bytes, source: str) -> Plan:
         raise too_large(source)
     data = _as_utf8(data)
     try:
-        plan = _plans.decode(data)
+        plan = _plans.decode(data if data.isascii() else data.decode())
     except RecursionError:
         raise PlanpostError(f"{source} {_TOO_DEEP}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -149,12 +149,17 @@ def split(data: bytes) -> list[bytes]:
     return [line for line in data.splitlines() if line.strip()]
 
 
+def whole_configuration(plan: Plan) -> Any:
+    """Modules make it deeper than any value, so it must not be walked recursively."""
+    try:
+        return _values.decode(plan.configuration)
+    except msgspec.DecodeError:
+        raise _unreadable() from None
+
+
 def configuration_text(plan: Plan) -> str:
     """With its escapes undone, so that its words are those of the code."""
-    try:
-        return encode(_values.decode(plan.configuration)).decode()
-    except (UnicodeDecodeError, msgspec.ValidationError):
-        raise _unreadable() from None
+    return encode(whole_configuration(plan)).decode()
 
 
 def _unreadable() -> PlanpostError:
@@ -178,7 +183,7 @@ def decode(raw: Raw | bytes | str) -> Any:
         value = _values.decode(raw)
     except RecursionError:
         raise PlanpostError(f"The plan {_TOO_DEEP}.") from None
-    except (UnicodeDecodeError, msgspec.ValidationError):
+    except msgspec.DecodeError:
         raise _unreadable() from None
     if len(raw) > 2 * MAX_DEPTH and _too_deep(raw, value):
         raise PlanpostError(f"The plan {_TOO_DEEP}.")

@@ -39,6 +39,6 @@ def names_source(block: str, references: Collection[str], variables: Collection[
     """Whether `for_each` itself refers to another state, or to one of these root variables."""
     in_root = block.count(".") == (2 if block.startswith("data.") else 1)
     return any(
-        READS_STATE.match(reference) or (in_root and reference.removeprefix("var.") in variables)
+        READS_STATE.search(reference) or (in_root and reference.removeprefix("var.") in variables)
         for reference in references
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from msgspec import DecodeError, Raw
+from msgspec import Raw
 
 from ghapp.model.errors import PlanpostError
 from ghapp.plan.configuration import Configuration
@@ -108,6 +108,6 @@ def spellings(secret: str) -> set[str]:
         with suppress(ValueError):
             parts.append(binascii.a2b_base64(data, strict_mode=True).decode())
     if secret.startswith(("{", "[")):
-        with suppress(DecodeError, PlanpostError):
+        with suppress(PlanpostError):
             parts += scalars(decode(data.decode()))
     return forms | {part.strip() for part in parts if len(part.strip()) >= _PART}

@@ -24,10 +24,12 @@ from ghapp.plan.upstream import STATE_READERS, all_outputs
 from ghapp.plan.words import WORD, Needles, Vocabulary, blank
 
 _HIDDEN_KEY = re.compile(rf"{STRING_KEY.pattern}|\[hidden-\w+\]")
+_KEY_IN_TEXT = re.compile(rf"(?<=\w){STRING_KEY.pattern}")
 _ID = re.compile(r"(?<=\[id=).*(?=\])")
 _QUOTATION = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
 _TOKEN_LENGTH = 20  # longer than any part of a request or resource id
+_CAMEL_CASE = re.compile(r"(?:[A-Z]{1,4}\d?[A-Z]?[a-z]{2,}+)++")
 _NAME_WORD = re.compile(r"[^\W\d_]{1,32}\d{0,3}|\d{1,5}|[a-z]\d[a-z]")
 
 
@@ -129,7 +131,25 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """For logs and errors, whose own words are not committed and must stay."""
-        text = self.address(text)
+        secrets = list(self._marked.spans(text))
+        pieces, position = [], 0
+        for key in _KEY_IN_TEXT.finditer(text):
+            # A secret that is no more than a key gets that key's label. One that reaches further goes whole.
+            overlapping = (span for span in secrets if span[0] < key.end() and key.start() < span[1])
+            if all(key.start(1) <= start and end <= key.end(1) for start, end in overlapping):
+                pieces += [self._prose(text[position : key.start()]), self._instance_key(key)]
+                position = key.end()
+        return "".join(pieces) + self._prose(text[position:])
+
+    def diagnostic(self, diagnostic: Diagnostic) -> Diagnostic:
+        return structs.replace(
+            diagnostic,
+            summary=self.text(diagnostic.summary),
+            detail=self.text(diagnostic.detail),
+            address=diagnostic.address and self.address(diagnostic.address),
+        )
+
+    def _prose(self, text: str) -> str:
         text = blank(text, self._marked.spans(text), SENSITIVE)
         text = _URL_PASSWORD.sub(rf"\1{SENSITIVE}", text)
         if not self._strict:
@@ -139,14 +159,6 @@ class Redactor:
             text = _QUOTATION.sub(lambda found: f'"{self._if_committed(found[1])}"', text)
         text = blank(text, self._foreign.spans(text), HIDDEN)
         return WORD.sub(lambda word: HIDDEN if self._is_token(word[0]) else word[0], text)
-
-    def diagnostic(self, diagnostic: Diagnostic) -> Diagnostic:
-        return structs.replace(
-            diagnostic,
-            summary=self.text(diagnostic.summary),
-            detail=self.text(diagnostic.detail),
-            address=diagnostic.address and self.address(diagnostic.address),
-        )
 
     def _mark(self, secrets: Iterable[str]) -> None:
         for secret in set(secrets):
@@ -177,7 +189,7 @@ class Redactor:
         if self._foreign_words.found_in(word.lower()):
             return True
         shortest = 8 if self._blind and self._reads_state else _TOKEN_LENGTH
-        return len(word) >= shortest and not _NAME_WORD.fullmatch(word)
+        return len(word) >= shortest and not (_NAME_WORD.fullmatch(word) or _CAMEL_CASE.fullmatch(word))
 
     def _if_committed(self, text: str) -> str:
         return text if text == SENSITIVE or self._vocabulary.covers(unescape(text)) else HIDDEN
@@ -189,8 +201,9 @@ class Redactor:
         """
         current, departing = keys_by_block(plan)
         for_each = configuration.for_each_references() if current or departing else {}
+        has_sources = bool(self._reads_state or self._foreign or emptied)
         hidden: set[str] = set()
-        for block in current.keys() | departing.keys():
+        for block in current | departing:
             references, keys, old_keys = for_each.get(block), current.get(block, set()), departing.get(block, set())
             if self._marked:
                 hidden.update(key for key in keys | old_keys if self._marked.found_in(unescape(key)))
@@ -200,15 +213,9 @@ class Redactor:
                 hidden.update(self._uncommitted(keys))
             elif references != [] and self._foreign:
                 hidden.update(self._uncommitted(key for key in keys if self._is_foreign(unescape(key))))
-            doubtful = (
-                not hidden.isdisjoint(keys)
-                or names_source(block, references or (), foreign | emptied)
-                or (
-                    self._reads_state and references != []
-                    if self._bare
-                    else self._reads_state or self._foreign or emptied
-                )
-            )
+            # Without the code, its literal keys are uncommitted too, so only another state casts doubt on them all.
+            fed = (self._reads_state and references != []) if self._bare else has_sources
+            doubtful = fed or not hidden.isdisjoint(keys) or names_source(block, references or (), foreign | emptied)
             hidden.update(self._uncommitted(key for key in old_keys if doubtful or self._is_foreign(unescape(key))))
         for key in sorted(hidden):
             self._label(key)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import DecodeError, Struct
+from msgspec import Struct
 
 from ghapp.model.errors import PlanpostError
 from ghapp.plan.document import MAX_DEPTH, decode
@@ -27,7 +27,7 @@ def from_json(text: str) -> dict[str, Any] | list[Any] | None:
         return None
     try:
         value: dict[str, Any] | list[Any] = decode(text)
-    except (DecodeError, PlanpostError):
+    except PlanpostError:
         return None
     return value
 

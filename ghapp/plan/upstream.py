@@ -1,27 +1,27 @@
 """The outputs of other states that a plan reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from msgspec import json
-
-from ghapp.plan.addresses import ANY_KEY, block_of, step, unescape
+from ghapp.plan.addresses import ANY_KEY, block_of, step
 from ghapp.plan.configuration import configuration_of, references
-from ghapp.plan.document import Plan, decode
+from ghapp.plan.document import Plan, decode, whole_configuration
 
 # Data source to the attributes that hold the outputs.
 STATE_READERS = {"terraform_remote_state": ("outputs",), "tfe_outputs": ("values", "nonsensitive_values")}
 
 READS_STATE = re.compile(
-    rf"data\.(?P<reader>(?:{'|'.join(STATE_READERS)})\.[\w-]+)(?:{ANY_KEY.pattern})?"
-    r'(?:\.(?:outputs|values|nonsensitive_values)(?:\.(?P<name>[\w-]+)|\["(?P<key>(?:[^"\\]|\\.)*)"\])?)?'
+    rf"\b(?P<type>{'|'.join(STATE_READERS)})\s*\.\s*(?P<reader>[\w-]+)(?:{ANY_KEY.pattern}|\[[\w.]+\])?"
+    r'(?:\.(?:outputs|values|nonsensitive_values)(?:\.(?P<name>[\w-]+)|\["(?P<key>[\w-]+)"\])?)?'
 )
+
+Use = tuple[str, str | None]  # a data source, and an output's name; None stands for every output
 
 
 def all_outputs(plan: Plan) -> dict[tuple[str, str], Any]:
     """By the address of the data source and the name of the output."""
-    found = {}
+    found: dict[tuple[str, str], Any] = {}
     for resource in plan.state_resources():
         if resource.type in STATE_READERS and isinstance(values := decode(resource.values), dict):
             for attribute in STATE_READERS[resource.type]:
@@ -31,32 +31,32 @@ def all_outputs(plan: Plan) -> dict[tuple[str, str], Any]:
     return found
 
 
-def used_outputs(plan: Plan) -> dict[str, Any]:
-    """By reference. Where the plan cannot show that an output is unused, it counts as used."""
+def used_outputs(plan: Plan, root_code: str | None = None) -> dict[str, Any]:
+    """By reference. An output counts as used unless the root module's code, or the plan, shows that it is not."""
     outputs = all_outputs(plan)
-    if outputs and not _has_untraced_uses(plan):
-        used = set(_uses(plan))
-        outputs = {
-            (address, name): value
-            for (address, name), value in outputs.items()
-            if not used.isdisjoint({(_reader(address), name), (_reader(address), None)})
-        }
-    return {f"{address}.outputs{step(name)}": value for (address, name), value in outputs.items()}
+    if not outputs:
+        return {}
+    traced = None if _has_untraced_uses(plan) else _uses(_traced_references(plan))
+    written = None if root_code is None else _uses([root_code])
+    used = {}
+    for (address, name), value in outputs.items():
+        reader = ".".join(block_of(address).split(".")[-2:])
+        evidence = (traced, written) if address.startswith("data.") else (traced,)
+        if not any(uses is not None and uses.isdisjoint({(reader, name), (reader, None)}) for uses in evidence):
+            used[f"{address}.outputs{step(name)}"] = value
+    return used
 
 
-def _reader(address: str) -> str:
-    return ".".join(block_of(address).split(".")[-2:])
+def _uses(texts: Iterable[str]) -> set[Use]:
+    found = (use for text in texts for use in READS_STATE.finditer(text))
+    return {(f"{use['type']}.{use['reader']}", use["name"] or use["key"]) for use in found}
 
 
-def _uses(plan: Plan) -> Iterator[tuple[str, str | None]]:
-    """`relevant_attributes` follows locals, which `configuration` omits. None stands for every output."""
-    traced = (
-        block_of(each.resource) + "".join(step(key) for key in (each.attribute or [])[:2] if isinstance(key, str))
-        for each in plan.relevant_attributes
-    )
-    for reference in (*traced, *references(json.decode(plan.configuration))):
-        if use := READS_STATE.search(reference):
-            yield use["reader"], use["name"] or (use["key"] and unescape(use["key"]))
+def _traced_references(plan: Plan) -> Iterator[str]:
+    """`relevant_attributes` follows locals, which `configuration` omits. Only OpenTofu's names the output."""
+    for each in plan.relevant_attributes:
+        yield block_of(each.resource) + "".join(step(key) for key in (each.attribute or [])[:2] if isinstance(key, str))
+    yield from references(whole_configuration(plan))
 
 
 def _has_untraced_uses(plan: Plan) -> bool:

@@ -16,7 +16,7 @@ from ghapp.render.totals import phrase
 from ghapp.render.wording import plural
 
 _RUN = 12  # more like instances than this share a row
-_OPEN_ROWS = 25  # harmless rows beyond this fold away
+_OPEN_ROWS = 20  # those beyond fold away
 _LONGEST_ADDRESS = 600
 _INDEX = re.compile(r"(.*)\[(\d+)\]")
 _LABELS: dict[Action, str] = {
@@ -48,26 +48,33 @@ class Listing:
         """Blocks of Markdown."""
         destructive = self._rows(destructive=True, fold=allowance.fold_destructive)
         harmless = self._rows(destructive=False, fold=allowance.fold)
-        first, rest = destructive[: allowance.destructive], harmless[: allowance.harmless]
-        if len(rest) > _OPEN_ROWS:
-            yield self._table(first)
-            yield _folded(
-                f"Show {plural(sum(map(len, rest)), 'other change' if first else 'change')}", self._table(rest)
-            )
-        else:
-            yield self._table(first + rest)
-        left_out = Counter(self._section.tally)
-        for run in first + rest:
-            left_out[run[0].action] -= len(run)
-        if len(first) + len(rest) < len(destructive) + len(harmless) or self._section.changes.omitted:
-            yield f"Not listed: {phrase(+left_out) or plural(self._section.changes.omitted, 'resource')}."
+        runs = destructive[: allowance.destructive] + harmless[: allowance.harmless]
+        opened = len(runs) if len(runs) <= _OPEN_ROWS + 5 else _OPEN_ROWS
+        yield self._table(runs[:opened])
+        if rest := runs[opened:]:
+            yield _folded(f"And {phrase(_count(rest))}", self._table(rest))
+        if len(runs) < len(destructive) + len(harmless) or self._section.changes.omitted:
+            listed = _count(runs)
+            listed["import"] = sum(1 for run in runs for resource in run if resource.imported)
+            left_out = phrase(self._section.tally - listed) or plural(self._section.changes.omitted, "resource")
+            yield f"Not listed: {left_out}."
+        yield self._instances(runs, allowance)
         yield from self._details(allowance)
+
+    def _instances(self, runs: list[Run], allowance: Allowance) -> str:
+        """The addresses behind folded rows, where the row itself does not tell them."""
+        lines = []
+        for run in [run for run in runs if len(run) > 1 and not _is_range(run)][: allowance.details]:
+            addresses = (each.address.removeprefix(self._section.prefix) for each in run[: allowance.lines])
+            shown = [f"{run[0].action} {clip(address, allowance.width)}" for address in addresses]
+            lines += shown + [f"… and {len(run) - len(shown):,} more"] * (len(shown) < len(run))
+        return _folded("Instances in folded rows", fence("\n".join(map(printable, lines)))) if lines else ""
 
     def _rows(self, *, destructive: bool, fold: bool) -> list[Run]:
         if (destructive, fold) not in self._runs:
             resources = self._halves[destructive]
-            runs = self._fold(resources) if fold and len(resources) > _RUN else [(each,) for each in resources]
-            self._runs[destructive, fold] = runs
+            folds = fold and len(resources) > _RUN
+            self._runs[destructive, fold] = self._fold(resources) if folds else [(each,) for each in resources]
         return self._runs[destructive, fold]
 
     def _fold(self, resources: Run) -> list[Run]:
@@ -185,12 +192,24 @@ def _changed_paths(run: Run) -> list[str]:
     return [clip(path, 80) for path in dict.fromkeys(each.path for each in chosen) if path]
 
 
+def _count(runs: list[Run]) -> Counter[Action]:
+    counts: Counter[Action] = Counter()
+    for run in runs:
+        counts[run[0].action] += len(run)
+    return counts
+
+
+def _is_range(run: Run) -> bool:
+    """Whether its instances differ only in an index that goes up by one."""
+    first = _INDEX.fullmatch(run[0].address)
+    return first is not None and all(
+        resource.address == f"{first[1]}[{index}]" for index, resource in enumerate(run, int(first[2]))
+    )
+
+
 def _run_name(run: Run, prefix: str) -> str:
-    first, last = _INDEX.fullmatch(run[0].address), _INDEX.fullmatch(run[-1].address)
-    count = f"**×\xa0{len(run):,}**"
-    if first and last and int(last[2]) - int(first[2]) == len(run) - 1:
-        stem = f"{first[1]}["
-        if all(resource.address.startswith(stem) for resource in run):
-            return f"{code(f'{first[1].removeprefix(prefix)}[{first[2]}…{last[2]}]')} {count}"
-    examples = [clip("".join(ANY_KEY.findall(resource.address)), 60) for resource in run[:3]]
-    return f"{code(ANY_KEY.sub('[*]', run[0].address.removeprefix(prefix)))} {count}<br>{', '.join(map(code, examples))}, …"
+    first, count = run[0].address.removeprefix(prefix), f"**×\xa0{len(run):,}**"
+    if _is_range(run):
+        last = run[-1].address.rpartition("[")[2]
+        return f"{code(f'{first[:-1]}…{last}')} {count}"
+    return f"{code(ANY_KEY.sub('[*]', first))} {count}"

@@ -1,5 +1,6 @@
 """The comment."""
 
+from collections.abc import Callable
 from functools import cache
 
 from ghapp.model.report import Report
@@ -17,7 +18,7 @@ def render(report: Report, limit: int | None = 65_000) -> str:
     listing = cache(Listing)
     abridged = any(section.changes.omitted or section.changes.undetailed for section in outline.sections)
 
-    def attempt(allowance: Allowance, *, cut: bool) -> str | None:
+    def attempt(allowance: Allowance, *, cut: bool = True) -> str | None:
         pieces, size = [], 0
         for piece in outline.write(allowance, lambda section: listing(section).write(allowance), cut=cut):
             pieces.append(piece)
@@ -26,16 +27,23 @@ def render(report: Report, limit: int | None = 65_000) -> str:
                 return None
         return "".join(pieces).strip() + "\n"
 
-    rungs = ladder()
-    if fitted := attempt(EVERYTHING if limit is None else rungs[0], cut=abridged):
-        return fitted
-    low, high = 1, len(rungs)
-    while low < high:
+    if limit is None:
+        return attempt(EVERYTHING, cut=abridged) or ""
+    fitted = (
+        attempt(ladder(fold_destructive=False)[0], cut=abridged)
+        or _fullest(ladder(fold_destructive=False), attempt)
+        or _fullest(ladder(fold_destructive=True), attempt)
+    )
+    last_resort = f"### {outline.headline}\n\nThe rest is too large to show here.\n"
+    return fitted or last_resort.encode()[:limit].decode(errors="ignore")
+
+
+def _fullest(rungs: list[Allowance], attempt: Callable[[Allowance], str | None]) -> str | None:
+    fitted, low, high = attempt(rungs[-1]), 0, len(rungs) - 1
+    while fitted and low < high:
         middle = (low + high) // 2
-        if text := attempt(rungs[middle], cut=True):
+        if text := attempt(rungs[middle]):
             fitted, high = text, middle
         else:
             low = middle + 1
-    return fitted or f"### {outline.headline}\n\nThe rest is too large to show here.\n".encode()[:limit].decode(
-        errors="ignore"
-    )
+    return fitted

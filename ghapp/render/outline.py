@@ -2,11 +2,11 @@
 
 import textwrap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec import json
 
-from ghapp.model.changes import DESTRUCTIVE, HIDDEN, Action, Diagnostic, NodePool, ResourceChange
+from ghapp.model.changes import DESTRUCTIVE, HIDDEN, UNKNOWN, Action, Diagnostic, NodePool, ResourceChange
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport, Report
 from ghapp.render import notices
@@ -15,7 +15,7 @@ from ghapp.render.escaping import clip, clip_markdown, code, codes, fence, prose
 from ghapp.render.listing import diff, entries
 from ghapp.render.sections import Section, sections
 from ghapp.render.templates import environment
-from ghapp.render.totals import FINISHED, headline, phrase, tally
+from ghapp.render.totals import FINISHED, headline, known_progress, phrase, tally
 from ghapp.render.wording import DONE, duration
 
 Item = TypeVar("Item")
@@ -77,6 +77,11 @@ class Outline:
             )
         )
 
+    def shown_sections(self, allowance: Allowance) -> list[Section]:
+        """One with no row left to show would only repeat the table of components."""
+        kept = [each for each in self.sections if each.destructive or allowance.harmless != 0 or not self.several]
+        return kept[: allowance.sections]
+
     def table(self, most: int | None) -> str:
         """Short of room, it keeps the components that failed or destroy something."""
         rows = self._rows
@@ -90,19 +95,19 @@ class Outline:
         return "\n".join(table_row(row[:width]) for row in (titles, alignments, *rows)) if rows else ""
 
 
-def state(component: ComponentReport) -> str:
+def state(component: ComponentReport, *, aged: bool = True) -> str:
     """A few words of Markdown."""
-    status, progress = component.status, component.progress
+    status, progress = component.status, known_progress(component)
     words: list[str] = ["**failed**" if status == "failed" else status]
     if status == "changes":
         words = ["to destroy" if component.destroy or component.deleted else "new" if component.new else "changes"]
     if component.deleted:
         words.append("root deleted")
-    if progress and status not in FINISHED:
+    if progress:
         words.append(f"{len(progress.done):,} of {progress.total:,} applied")
     if component.changes and component.changes.partial:
         words.append("partial plan")
-    if component.age is not None:
+    if aged and component.age is not None:
         words.append(f"from {duration(component.age)} ago")
     return ", ".join(words)
 
@@ -110,9 +115,10 @@ def state(component: ComponentReport) -> str:
 def _hides_values(section: Section) -> bool:
     """Whether a placeholder for an uncommitted value is among the first things shown."""
     changes = section.changes
-    attributes = (each for row in (*changes.resources[:200], *changes.outputs[:200]) for each in row.attributes)
+    attributes = [each for resource in changes.resources[:200] for each in resource.attributes]
+    attributes += (each for output in changes.outputs for each in output.attributes)
     return any("[hidden-" in resource.address for resource in changes.resources) or any(
-        each.after == HIDDEN or (each.before == HIDDEN and each.after != "(known after apply)") for each in attributes
+        each.after == HIDDEN or (each.before == HIDDEN and each.after != UNKNOWN) for each in attributes
     )
 
 
@@ -166,7 +172,7 @@ def _diagnostic(diagnostic: Diagnostic, most: int | None) -> str:
 def _notices(component: ComponentReport) -> Iterator[Notice]:
     """Its own, and those that its other fields call for."""
     yield from component.notices
-    changes, progress = component.changes, component.progress
+    changes, progress = component.changes, known_progress(component)
     if changes and changes.partial:
         yield notice("plan.partial", explained=bool(component.diagnostics))
     if changes and changes.incomplete:
@@ -235,7 +241,7 @@ def _pool_row(action: Action, pool: NodePool) -> tuple[str, ...]:
     return *names, *sizes, f"**{action}**" if action in DESTRUCTIVE else action
 
 
-def _run_details(component: ComponentReport) -> Iterator[Any]:
+def _run_details(component: ComponentReport) -> Iterator[str]:
     """Lines of Markdown about why and how it was planned."""
     if component.reasons:
         more = len(component.reasons) - 5
@@ -244,5 +250,7 @@ def _run_details(component: ComponentReport) -> Iterator[Any]:
         providers = [f"{source.rpartition('/')[2]} {version}" for source, version in toolchain.providers.items()]
         using = f" with {codes(providers)}" if providers else ""
         yield f"{_ENGINES[toolchain.engine]} {code(toolchain.version)}{using}{_RELAY[component.relay]}"
+    if component.age is not None and component.status == "unchanged":
+        yield f"result kept from {duration(component.age)} ago"
     if component.timings:
         yield ", ".join(f"{prose(phase)} {duration(seconds)}" for phase, seconds in component.timings.items())

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from ghapp.model.changes import DESTRUCTIVE, SEVERITY, Changes, KubernetesObject, ResourceChange
 from ghapp.model.report import ComponentReport
-from ghapp.render.totals import FINISHED, tally
+from ghapp.render.totals import known_progress, tally
 from ghapp.render.wording import duration, why
 
 _MAIN = "module.main."
@@ -42,10 +42,13 @@ class Section:
     @cached_property
     def results(self) -> dict[str, str] | None:
         """By address, while an apply runs or after it has failed. Other rows have not been applied."""
-        progress = self.first.progress
-        if progress is None or self.first.status in FINISHED:
+        progress = known_progress(self.first)
+        if progress is None:
             return None
-        running = {address: f"running for {duration(seconds)}" for address, seconds in progress.in_flight.items()}
+        running = {
+            address: f"running for {duration(seconds)}" if self.first.status == "applying" else "interrupted"
+            for address, seconds in progress.in_flight.items()
+        }
         return dict.fromkeys(progress.done, "applied") | running | dict.fromkeys(progress.failed, "failed")
 
     def result(self, resource: ResourceChange) -> str:
@@ -89,7 +92,7 @@ def _has_content(changes: Changes) -> bool:
 
 def _outline(component: ComponentReport, changes: Changes) -> Hashable:
     """What is quick to compare."""
-    alone = changes.omitted or changes.drift or (component.progress and component.status not in FINISHED)
+    alone = changes.omitted or changes.drift or known_progress(component)
     return (
         component.name if alone else None,
         component.status,

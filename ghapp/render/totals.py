@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ghapp.model.changes import Action, Changes
-from ghapp.model.report import ComponentReport, Report
+from ghapp.model.report import ComponentReport, Progress, Report, Status
 from ghapp.render.wording import DONE, plural
 
 FINISHED = ("applied", "destroyed")
 
-_TO_DO = {action: f"to {action}" for action in DONE} | {"unknown": "with an unknown action"}
+_TO_DO = {action: "with an unknown action" if action == "unknown" else f"to {action}" for action in DONE}
 
 
 def tally(changes: Changes | None) -> Counter[Action]:
@@ -25,6 +25,12 @@ def tally(changes: Changes | None) -> Counter[Action]:
         rows["delete"] = max(rows["delete"], counts.destroy - rows["replace"])
         rows["forget"] = max(rows["forget"], counts.forget)
     return +rows
+
+
+def known_progress(component: ComponentReport) -> Progress | None:
+    """Of an apply that has not succeeded. With no total, nothing is known about how far it came."""
+    progress = component.progress
+    return progress if progress and progress.total and component.status not in FINISHED else None
 
 
 def headline(report: Report) -> str:
@@ -45,7 +51,7 @@ def headline(report: Report) -> str:
         statuses["failed"]
         and ("Failed" if len(components) == 1 else f"{plural(statuses['failed'], 'component')} failed"),
         _past(components, done),
-        _future(components, to_do, begun=any(each.progress or each.status in FINISHED for each in components)),
+        _future(components, to_do, begun=any(known_progress(each) or each.status in FINISHED for each in components)),
         *(
             statuses[status] and f"{plural(statuses[status], 'component')} {status}"
             for status in ("waiting", "skipped")
@@ -65,7 +71,7 @@ def _applied(component: ComponentReport) -> Counter[Action]:
     return Counter(resource.action for resource in component.changes.resources if resource.address in done)
 
 
-def _live(report: Report, statuses: Counter[str]) -> str:
+def _live(report: Report, statuses: Counter[Status]) -> str:
     total = len(report.components)
     if statuses["applying"]:
         return "Applying"

@@ -31,13 +31,14 @@ def report_for(
 ) -> Report:
     """`patterns` are files, globs, directories or `-`. `config` and `base_config` hold the code after and before."""
     components = []
-    for name, plan in _plans(patterns):
+    files = _named_files(patterns)
+    for name, plan in _plans(files):
         committed: list[str] | None = None
         protections: tuple[Protection, ...] = ()
         if config or base_config:
             from ghapp.stack.plan_code import read_code  # HCL costs more to import than most plans do to read
 
-            committed, protections = read_code(name, config, base_config)
+            committed, protections = read_code(name, config, base_config, alone=len(files) == 1)
             committed.append(document.configuration_text(plan))
         redactor = Redactor(plan, committed, values)
         changes = summarise(plan, redactor, detailed=detailed)
@@ -55,15 +56,15 @@ def report_for(
     return Report(components=tuple(components))
 
 
-def _plans(patterns: Sequence[str]) -> Iterator[tuple[str, Plan]]:
-    found: dict[Path, tuple[Path, Path]] = {}
-    for pattern in patterns:
-        for file, label in _files(pattern):
-            found.setdefault(file.absolute(), (file, label))
-    labels = [label for _, label in found.values()]
-    if len(set(labels)) < len(labels):
-        labels = [file for file, _ in found.values()]
-    for (file, _), name in zip(found.values(), component_names(labels, Path.cwd()), strict=True):
+def _named_files(patterns: Sequence[str]) -> list[tuple[str, Path]]:
+    found = {file.absolute(): (file, label) for pattern in patterns for file, label in _files(pattern)}
+    files, labels = [file for file, _ in found.values()], [label for _, label in found.values()]
+    names = component_names(labels if len(set(labels)) == len(labels) else files, Path.cwd())
+    return list(zip(names, files, strict=True))
+
+
+def _plans(files: Sequence[tuple[str, Path]]) -> Iterator[tuple[str, Plan]]:
+    for name, file in files:
         source = "Standard input" if str(file) == STDIN else str(file)
         parts = document.split(_read(file, source))
         for number, part in enumerate(parts, 1):
