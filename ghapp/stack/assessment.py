@@ -109,7 +109,7 @@ def _misplaced_state(attempt: Attempt, new: bool) -> Notice | None:
     if new:
         return notice("stack.backend_changed", name=target.name) if leaves_state_behind(attempt) else None
     receipt = stale_local_state(target)
-    return receipt and notice("stack.stale_state", name=target.name, receipt=receipt.name)
+    return notice("stack.stale_state", name=target.name, receipt=receipt.name) if receipt else None
 
 
 def _described(attempt: Attempt, session: Session, report: ComponentReport, plan: Plan) -> ComponentReport:

@@ -70,7 +70,7 @@ def _sources(attempt: Attempt, before: Before | None, present: Snapshot | None) 
     """The old backend, the default local file, and the backend of the user's last `init`. Empty states do not count."""
     target, component = attempt.target, attempt.target.component
     root = target.checkout / component.path
-    old_file = before and local_state_file(before.component, target.checkout)
+    old_file = local_state_file(before.component, target.checkout) if before else None
     for file in dict.fromkeys((old_file, local_file(root.resolve(), component.workspace))):
         if file and file != local_state_file(component, target.checkout) and file.is_file():
             yield from _source(_shown(file, attempt), _through_engine(attempt, file), file)

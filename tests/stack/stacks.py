@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
 import yaml
+from click.testing import CliRunner
 
+from ghapp.cli import main
 from tests.support.repos import Repo
 
 IGNORED = "*.tfstate\n*.tfstate.*\n.terraform*\n"
@@ -78,12 +81,19 @@ class Stack(Repo):
         environment = os.environ | self.environment
         return subprocess.Popen(command, cwd=self.root, env=environment, text=True, **pipes, **options)
 
-    def run(self, *arguments, answers="", code=0):
-        with self.start(*arguments) as process:
-            out, err = process.communicate(answers)
-        assert process.returncode == code, out + err
-        assert "Traceback" not in err, err
-        return Result(process.returncode, out, err)
+    def run(self, *arguments, answers=None, code=0):
+        """With `answers`, even none, the command has a process of its own and a real standard input."""
+        if answers is None:
+            with chdir(self.root):
+                done = CliRunner(env=self.environment).invoke(main, arguments, catch_exceptions=False)
+            result = Result(done.exit_code, done.stdout, done.stderr)
+        else:
+            with self.start(*arguments) as process:
+                out, err = process.communicate(answers)
+            result = Result(process.returncode, out, err)
+        assert result.code == code, result.out + result.err
+        assert "Traceback" not in result.err, result.err
+        return result
 
     def json(self, *arguments, **options):
         return self.run(*arguments, "--format", "json", **options)
@@ -99,6 +109,15 @@ class Stack(Repo):
     def files(self):
         found = (path for path in Path(self.root).rglob("*") if path.is_file() and ".git" not in path.parts)
         return {path: path.read_bytes() for path in found}
+
+
+def read_until(stream, ending):
+    text = ""
+    while not text.endswith(ending):
+        character = stream.read(1)
+        assert character, text
+        text += character
+    return text
 
 
 def addresses(state):

@@ -2,16 +2,7 @@ import json
 import signal
 import time
 
-from tests.stack.stacks import PREVENT_DESTROY, chain, output, reads, runs, thing
-
-
-def read_until(stream, ending):
-    text = ""
-    while not text.endswith(ending):
-        character = stream.read(1)
-        assert character, text
-        text += character
-    return text
+from tests.stack.stacks import PREVENT_DESTROY, chain, output, read_until, reads, runs, thing
 
 
 def wait_for(path):
@@ -40,7 +31,7 @@ def test_nothing_is_applied_without_a_yes(stack):
     repo = stack({"app/main.tf": thing("a")})
     refused = repo.run("apply", answers="no\n", code=1)
     assert refused.err.index("terraform_data.a") < refused.err.index("Type yes")
-    assert "--auto-approve" in repo.run("apply", code=1).err
+    assert "--auto-approve" in repo.run("apply", answers="", code=1).err
     assert repo.state("app") == []
 
 
