@@ -5,8 +5,9 @@ import pytest
 from itsdangerous import TimestampSigner, URLSafeTimedSerializer
 
 from ghapp.server.pages import access, signin
-from tests.pages.site import Pages, Shelf, change, plan
+from tests.pages.site import Pages, Shelf, change, fill, plan
 from tests.support.hub import validated_hub
+from tests.support.postgres import Postgres
 
 TABS = ("", "/graph", "/audit", "/pull/1", "/pull/1/log", "/pull/1/timings", "/drift", "/drift/log", "/drift/timings")
 
@@ -38,6 +39,22 @@ def test_every_page_needs_a_writer(pages, filled, reviewer):
         assert allowed.headers["Cache-Control"] == "no-store"
         assert allowed.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self'; ")
         assert reviewer.post(filled.path + tab).status_code == 405
+
+
+def test_every_page_reads_from_postgresql(hub, tmp_path):
+    with Postgres() as server:
+        pages = Pages(hub, tmp_path / "server", DATABASE_URL=server.database())
+        shelf, client = pages.repository(), pages.client("reviewer")
+        fill(shelf, 3, 60)
+        shelf.journal(1, values=[plan("db", change("a.b"))], lines=[("db", "line")])
+        cursors = (f"/audit?before={2**62}", f"/pull/1/log?after={2**62}&component=%00")
+        for path in ("/", *(shelf.path + tab for tab in (*TABS, *cursors))):
+            assert client.get(path).status_code == 200, path
+        for path in ("%00", f"/pull/{2**31}"):
+            assert client.get(shelf.path + path).status_code == 404
+        pages.store.engine.dispose()
+        server.stop()
+        assert "The database is not answering" in client.get(shelf.path).text
 
 
 def test_list_has_only_repositories_where_one_can_write(pages, filled):

@@ -98,14 +98,14 @@ def test_live_run_is_followed_and_a_finished_one_is_left_alone(shelf, page):
 
 
 def test_users_text_stays_text(shelf, page):
-    text = '"><img src=x class=planted></title></pre><b class=planted>`[x](/planted)`\u202e'
+    text = '"><img src=x class=planted></title></pre><b class=planted>`[x](/planted)\u202e'
     resource = change(f"a.b[{text}]", "replace", forces=(text,), attributes=(AttributeChange(text, text, text),))
     diagnostics = (Diagnostic(summary=text, detail=text, file=text, line=1),)
     report = plan(text, resource, diagnostics=diagnostics, reasons=(text,), timings={text: 1})
     shelf.pull(1, report, plan("other"), title=text, base=text, author=text)
     shelf.journal(1, lines=[(text, text)])
     shelf.branch({text: [], "b": [text], f"{text}2": []}, standings={text: Standing(state="failed", reason=text)})
-    said = {"emergency": text, "detail": text, "allowed": (text,), "approvers": (text,), "commit": text}
+    said = {"emergency": text, "detail": f"`{text}", "allowed": (text,), "approvers": (text,), "commit": text}
     shelf.audit([AuditEntry(event="refused", at=0, pull=1, component=text, by=text, **said)])
     sign_in(page, shelf.url, "reviewer")
     for tab in (

@@ -40,6 +40,14 @@ def test_whole_values_are_shown_only_for_the_present_plan(shelf, reviewer, prese
     assert ("large" in text, NOT_STORED in text) == (shown, not shown)
 
 
+def test_drift_that_has_gone_is_not_brought_back(shelf, reviewer):
+    clean = plan("db", status="unchanged")
+    shelf.pull(1, clean)
+    shelf.journal(1, values=[replace(clean, changes=replace(clean.changes, drift=(change("a.b"),)))])
+    answer = reviewer.get(f"{shelf.path}/pull/1")
+    assert (answer.status_code, addresses(answer)) == (200, [])
+
+
 def test_row_with_a_hidden_key_keeps_its_protection_and_progress(shelf, reviewer):
     hidden, plain = "a.b[hidden-1234]", 'a.b["customer"]'
     protected = (Protected(address=hidden, action="delete"),)

@@ -7,12 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from cachetools import LRUCache
-from sqlalchemy import func
 
 from ghapp.github.api import Refused
 from ghapp.github.app import App
 from ghapp.github.repository import Repository
-from ghapp.server import tables
 from ghapp.server.settings import Settings
 from ghapp.server.store import Site, Store
 
@@ -39,8 +37,7 @@ class Access:
 
     def find(self, login: str, name: str) -> Site | None:
         """A repository that was deleted and made again has two rows, and only one of them is GitHub's today."""
-        sites = self._served(func.lower(tables.repositories.c.name) == name.lower())
-        asked: list[Site | None] = [*sites] or [None]
+        asked: list[Site | None] = [site for site in self._served() if site.name.lower() == name.lower()] or [None]
         return next((site for site in asked if self._allows(login, site, RECHECK_SECONDS)), None)
 
     def visible(self, login: str) -> list[Site]:
@@ -49,8 +46,8 @@ class Access:
             allowed = pool.map(lambda site: self._allows(login, site, LISTED_REFUSAL_SECONDS), sites)
             return [site for site, yes in zip(sites, allowed, strict=True) if yes]
 
-    def _served(self, *conditions: object) -> list[Site]:
-        return [site for site in self._store.sites(*conditions) if self._settings.serves(site.name)]
+    def _served(self) -> list[Site]:
+        return [site for site in self._store.sites() if self._settings.serves(site.name)]
 
     def _allows(self, login: str, site: Site | None, refusal_seconds: int) -> bool:
         now = time.monotonic()

@@ -11,11 +11,13 @@ from ghapp.model.report import ComponentReport
 from ghapp.pulls.record import BRANCH, AuditEntry, Record
 from ghapp.server import tables
 from ghapp.server.journal import LogLine
+from ghapp.server.pages.heading import Heading
 from ghapp.server.pages.run import Run
 from ghapp.server.pages.standing import Glance, glance
 from ghapp.server.store import Store
 
 T = TypeVar("T")
+Stored = TypeVar("Stored", Record, Heading)
 
 KEPT_ROWS = 150_000  # of all the runs in memory together
 KEPT_SECONDS = 600
@@ -45,6 +47,7 @@ class Archive:
             KEPT_ROWS, KEPT_SECONDS, getsizeof=lambda kept: min(len(kept[1].rows) + 500, KEPT_ROWS)
         )
         self._glances: Cache[Hashable, tuple[str, Glance]] = LRUCache(5_000)
+        self._headings: Cache[Hashable, tuple[str, Heading]] = LRUCache(200)
 
     def _kept(self, cache: Cache[Hashable, tuple[str, T]], key: Hashable, version: str, make: Callable[[], T]) -> T:
         with self._lock:
@@ -55,10 +58,10 @@ class Archive:
                 cache[key] = kept
         return kept[1]
 
-    def _record(self, repository: int, number: int) -> Record:
+    def _record(self, repository: int, number: int, kind: type[Stored]) -> Stored:
         for row in self._store.rows(select(tables.records.c.sealed).filter_by(repository=repository, number=number)):
-            return self._store.open(tables.records, repository, number, row.sealed, Record)
-        return Record(number=number)
+            return self._store.open(tables.records, repository, number, row.sealed, kind)
+        return kind(number=number)  # pruned a moment ago
 
     def version(self, repository: int, number: int) -> str | None:
         """Changes whenever the run does. None when there is no such run."""
@@ -67,15 +70,19 @@ class Archive:
         rows = self._store.rows(select(tables.records.c.revision, values.label("valued")).filter_by(**mine))
         return next((f"{row.revision}-{row.valued}" for row in rows), None)
 
+    def heading(self, repository: int, number: int, version: str) -> Heading:
+        return self._kept(
+            self._headings, (repository, number), version, lambda: self._record(repository, number, Heading)
+        )
+
     def run(self, repository: int, number: int, version: str) -> Run:
         def make() -> Run:
             store, table = self._store, tables.unabridged
-            record = self._record(repository, number)
+            record = self._record(repository, number, Record)
             rows = store.rows(select(table).filter_by(repository=repository, number=number))
-            wanted = (row for row in rows if row.component in record.slots)
-            return Run(
-                record, {r.component: store.open(table, repository, number, r.sealed, ComponentReport) for r in wanted}
-            )
+            wanted = (row.sealed for row in rows if row.component in record.slots)
+            reports = (store.open(table, repository, number, sealed, ComponentReport) for sealed in wanted)
+            return Run(record, {report.name: report for report in reports})
 
         return self._kept(self._runs, (repository, number), version, make)
 
@@ -90,7 +97,7 @@ class Archive:
 
     def _glance(self, repository: int, number: int, revision: str) -> Glance:
         return self._kept(
-            self._glances, (repository, number), revision, lambda: glance(self._record(repository, number))
+            self._glances, (repository, number), revision, lambda: glance(self._record(repository, number, Record))
         )
 
     def by_state(self, table: Table, repository: int, kind: type[T]) -> dict[str, T]:

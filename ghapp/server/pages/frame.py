@@ -2,7 +2,6 @@
 
 import re
 import time
-from datetime import UTC, datetime
 from functools import cache, lru_cache
 from hashlib import sha256
 from importlib.resources import files
@@ -11,7 +10,7 @@ from urllib.parse import urlencode, urlsplit
 
 from flask import Response, abort, g
 from jinja2 import Environment, PackageLoader
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ghapp.github.api import web_url
 from ghapp.render import details, html, notices, outline, templates, totals
@@ -22,6 +21,7 @@ from ghapp.render.wording import duration
 from ghapp.server.settings import Settings
 
 _ALIGNMENT = re.compile(r'<(t[dh]) style="text-align:(\w+)">')
+_TICKED = re.compile("`([^`]+)`")
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -94,11 +94,12 @@ def _environment() -> Environment:
         diff=details.lines,
         inline=_inline,
         kubernetes=kubernetes_name,
-        moment=lambda seconds, form: datetime.fromtimestamp(seconds, UTC).strftime(form),
+        moment=lambda seconds, form: time.strftime(form, time.gmtime(seconds)),
         notice=notices.markdown,
         phrase=totals.phrase,
         pools=lambda section: outline.pool_table(section, EVERYTHING),
         state=outline.state,
+        ticked=_ticked,
         trusted=_trusted,
     )
     pages.globals["query"] = lambda **values: "?" + urlencode({name: value for name, value in values.items() if value})
@@ -113,6 +114,11 @@ def _trusted(rendered: str) -> Markup:
 @lru_cache(maxsize=2048)
 def _inline(markdown: str) -> Markup:
     return Markup(html.fragment(markdown).strip().removeprefix("<p>").removesuffix("</p>"))
+
+
+def _ticked(text: str) -> Markup:
+    """For plain text that has names between backticks. Nothing else in it is markup."""
+    return Markup(_TICKED.sub(r"<code>\1</code>", str(escape(printable(" ".join(text.split()))))))
 
 
 def _ago(seconds: float) -> str:

@@ -85,14 +85,14 @@ class Routes:
             abort(self._frame.page("absent", 404, site=site, number=number))
         if request.headers.get(SEEN) == version and not news:
             abort(Response(status=204))
-        return {"site": site, "version": version, "run": self._archive.run(site.id, number, version)}
+        return {"site": site, "version": version, "record": self._archive.heading(site.id, number, version)}
 
     def summary(self, site: Site, number: int = BRANCH) -> Response:
         shared = self._run(site, number)
-        asked = request.args
+        run, asked = self._archive.run(site.id, number, shared["version"]), request.args
         wanted = Filter(asked.get("action", ""), asked.get("address", "").strip(), asked.get("component", ""))
-        found = shared["run"].find(wanted, _number("page") or 1)
-        return self._frame.page("summary", wanted=wanted, found=found, **shared)
+        found = run.find(wanted, _number("page") or 1)
+        return self._frame.page("summary", run=run, wanted=wanted, found=found, **shared)
 
     def log(self, site: Site, number: int = BRANCH) -> Response:
         component, before, after = request.args.get("component", ""), _number("before"), _number("after")

@@ -64,24 +64,25 @@ class Run:
         self.record = record
         self.abridged: list[str] = []  # components whose values are those of the comment
         report = stored_report(record)
-        components = tuple(self._whole(each, unabridged.get(each.name)) for each in report.components)
-        self.report = replace(report, components=components)
-        self.outline = Outline(self.report, exact=True)
+        components = tuple(self._explained(self._whole(each, unabridged.get(each.name))) for each in report.components)
+        self.outline = Outline(replace(report, components=components), exact=True)
         self.rows = [row for index, section in enumerate(self.outline.sections) for row in _rows(index, section)]
 
     def _whole(self, component: ComponentReport, unabridged: ComponentReport | None) -> ComponentReport:
         plan = self.record.slots[component.name].report if component.status == "applying" else component
         if plan.changes is None:
             return component
-        if unabridged and unabridged.changes and is_same_plan(plan, unabridged):
+        if unabridged and unabridged.changes and _is_same_plan(plan, unabridged):
             return _with_values(component, plan.changes, unabridged.changes)
         if not plan.changes.no_changes:
             self.abridged.append(component.name)
         return replace(component, changes=plan.changes)
 
-    @property
-    def live(self) -> bool:
-        return any(each.status in ("planning", "applying") for each in self.report.components)
+    def _explained(self, component: ComponentReport) -> ComponentReport:
+        standing = self.record.standings.get(component.name)
+        if standing and standing.cause and component.status == "changes":
+            return replace(component, notices=(standing.cause, *component.notices))
+        return component
 
     @property
     def outdated(self) -> list[str]:
@@ -94,6 +95,8 @@ class Run:
     def overview(self) -> str:
         """The comment's own words for everything but the resources, as HTML."""
         outline = copy(self.outline)
+        if outline.sections and not outline.several:
+            outline.listed = []  # the heading of its one section says how it stands
         outline.sections = []
         return converted(outline, html.fragment, lambda section: "")
 
@@ -113,30 +116,18 @@ class Run:
         kinds = {kind: counts[kind] for kind in KINDS if counts[kind] or kind == wanted.action}
         return Found(kinds, len(rows), page, pages, [(sections[index], list(group)) for index, group in shown])
 
-    @cached_property
-    def phases(self) -> list[str]:
-        return list(dict.fromkeys(phase for each in self.report.components for phase in each.timings))
 
-    @cached_property
-    def timed(self) -> list[tuple[ComponentReport, float]]:
-        """With their totals, slowest first."""
-        totals = [(each, sum(each.timings.values())) for each in self.report.components if each.timings]
-        return sorted(totals, key=lambda pair: -pair[1])
-
-
-def is_same_plan(plan: ComponentReport, other: ComponentReport) -> bool:
+def _is_same_plan(plan: ComponentReport, other: ComponentReport) -> bool:
     """An applied plan has given up its digest, but its marks cover the same values."""
     if plan.digest and other.digest and plan.digest != other.digest:
         return False
-    marks = _marks(plan.changes)
-    return bool(marks) and all(marks) and marks == _marks(other.changes)
+    return plan.changes is not None and other.changes is not None and _marks(plan.changes) == _marks(other.changes)
 
 
-def _marks(changes: Changes | None) -> list[str]:
-    if changes is None:
-        return []
+def _marks(changes: Changes) -> list[str]:
+    """Drift has no marks, and no part in the digest."""
     parts = (changes.resources, changes.outputs, changes.unlisted)
-    return [each.mark for part in parts for each in part] or ["nothing"]
+    return [each.mark for part in parts for each in part] + [each.action for each in changes.drift]
 
 
 def _with_values(component: ComponentReport, shown: Changes, whole: Changes) -> ComponentReport:
