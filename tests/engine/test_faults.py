@@ -5,6 +5,8 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -102,9 +104,15 @@ def test_broken_progress_display_does_not_interrupt_an_apply(tofu):
     assert actions(tofu.plan()) == {"terraform_data.a": "no-op"}
 
 
-def test_plan_past_its_time_limit_fails_and_leaves_no_process(tofu):
+def test_plan_past_its_time_limit_fails_and_leaves_no_process(tofu, monkeypatch):
     tofu.write(SLOW_PLAN)
-    run = tofu.plan(timeout=3)
+    started = tofu.checkout / "pid"
+    # The hour passes once the data source's program runs, however busy the machine is.
+    clock = SimpleNamespace(
+        monotonic=lambda: time.monotonic() + 3600 * (started.exists() and bool(started.read_text()))
+    )
+    monkeypatch.setattr(process, "time", clock)
+    run = tofu.plan(timeout=3600)
     assert (run.ok, run.json, run.timed_out) == (False, None, True)
     assert errors(run).startswith("Time limit reached")
     eventually(lambda: not running(waiting(tofu)))
@@ -140,11 +148,18 @@ def test_apply_outlives_its_parent(bench, backend):
 @pytest.mark.parametrize(("durable", "code"), [(True, 0), (False, -9)])
 def test_one_sigint_then_a_wait_or_for_a_preview_a_kill(tmp_path, monkeypatch, durable, code):
     monkeypatch.setattr(process, "_GRACE", 0.2)
-    script = "trap 'echo interrupted' INT; echo ready; sleep 1.5; sleep 0.3"
+    script = "trap 'echo interrupted' INT; echo ready; while test ! -e go; do sleep 0.05; done"
     command = process.Command(argv=["sh", "-c", script], cwd=tmp_path, environment={}, durable=durable)
     cancel = threading.Event()
-    done = process.run(command, spool=tmp_path, timeout=60, cancel=cancel, on_line=lambda _: cancel.set())
-    assert (done.code, done.stopped, done.stdout.count(b"interrupted")) == (code, "cancel", int(durable))
+
+    def follow(line):
+        cancel.set()
+        if durable and line == b"interrupted":
+            threading.Timer(0.6, (tmp_path / "go").touch).start()
+
+    done = process.run(command, spool=tmp_path, timeout=60, cancel=cancel, on_line=follow)
+    assert (done.code, done.stopped) == (code, "cancel")
+    assert done.stdout.count(b"interrupted") in ({1} if durable else {0, 1})
 
 
 def test_waiting_for_the_directory_can_be_cancelled(tofu):

@@ -155,13 +155,13 @@ def test_missing_workspace_is_created_only_by_the_apply(bench, backend):
     assert (run.new_workspace, actions(run)) == (False, {"terraform_data.a": "no-op"})
 
 
-def test_components_of_one_directory_run_side_by_side(bench):
-    source = bench.module_repository(RESOURCE)
-    bench.write(PET + f'module "m" {{ source = "{source}" }}\noutput "o" {{ value = terraform.workspace }}')
+def test_components_of_one_directory_run_side_by_side(tofu):
+    source = tofu.module_repository(RESOURCE)
+    tofu.write(PET + f'module "m" {{ source = "{source}" }}\noutput "o" {{ value = terraform.workspace }}')
 
     def preview_then_apply(name):
-        assert outputs(bench.plan(component={"workspace": name})) == {"o": name}
-        return bench.apply(component={"workspace": name})["o"]["value"]
+        assert outputs(tofu.plan(component={"workspace": name})) == {"o": name}
+        return tofu.apply(component={"workspace": name})["o"]["value"]
 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(preview_then_apply, ["dev", "prod"])) == ["dev", "prod"]
