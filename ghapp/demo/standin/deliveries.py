@@ -42,6 +42,7 @@ class Delivery:
             "User-Agent": "GitHub-Hookshot/standin",
             "X-GitHub-Delivery": self.guid,
             "X-GitHub-Event": self.event,
+            "X-Hub-Signature": "sha1=" + hmac.new(secret.encode(), self.body, "sha1").hexdigest(),
             "X-Hub-Signature-256": "sha256=" + hmac.new(secret.encode(), self.body, "sha256").hexdigest(),
         }
 

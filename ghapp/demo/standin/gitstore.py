@@ -46,6 +46,13 @@ class Commit:
     message: str
 
 
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    status: str  # added, removed or modified
+    blob: str
+
+
 def environment() -> dict[str, str]:
     return {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -120,6 +127,15 @@ class GitStore:
         rows = self._text("diff", "--numstat", "--no-renames", "-z", f"{base}...{head}").split("\0")
         cells = (row.split("\t", 2) for row in rows if row)
         return {path: (0, 0) if added == "-" else (int(added), int(removed)) for added, removed, path in cells}
+
+    def entries(self, base: str, head: str) -> list[Entry]:
+        """The files that differ since the merge base."""
+        fields = self._text("diff", "--raw", "--no-abbrev", "--no-renames", "-z", f"{base}...{head}").split("\0")
+        rows = ((path, *line.split()[2:]) for line, path in zip(fields[::2], fields[1::2], strict=False))
+        return [
+            Entry(path, {"A": "added", "D": "removed"}.get(letter, "modified"), old if letter == "D" else new)
+            for path, old, new, letter in rows
+        ]
 
     def read(self, name: str) -> bytes | None:
         """An object by any name that Git knows, such as `SHA:path`; None when there is none."""

@@ -181,8 +181,9 @@ class Repository:
             self.check_runs.append(run)
             return run
 
-    def set_status(self, sha: str, context: str, state: str) -> None:
+    def set_status(self, sha: str, context: str, state: str) -> Status:
         """Another service's commit status: pending, success, failure or error."""
         with self.hub.changing():
             status = Status(id=self.hub.next_id(), context=context, state=state, created_at=self.hub.clock.now())
             self.statuses.setdefault(sha, {})[context] = status
+            return status

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from ghapp.demo.standin.clock import iso
-from ghapp.demo.standin.gitstore import Commit, email
+from ghapp.demo.standin.gitstore import Commit, Entry, email
 from ghapp.demo.standin.payloads.accounts import app, node, user
 from ghapp.demo.standin.records import CheckRun, Json, Status
 
@@ -116,4 +117,19 @@ def status(repository: Repository, sha: str, status: Status) -> Json:
         "url": f"{repository.api_url}/statuses/{sha}",
         **dict.fromkeys(("description", "target_url", "avatar_url")),
         **dict.fromkeys(("created_at", "updated_at"), iso(status.created_at)),
+    }
+
+
+def changed_file(repository: Repository, head: str, entry: Entry, additions: int, deletions: int) -> Json:
+    path = quote(entry.path)
+    return {
+        "sha": entry.blob,
+        "filename": entry.path,
+        "status": entry.status,
+        "additions": additions,
+        "deletions": deletions,
+        "changes": additions + deletions,
+        "blob_url": f"{repository.url}/blob/{head}/{path}",
+        "raw_url": f"{repository.url}/raw/{head}/{path}",
+        "contents_url": f"{repository.api_url}/contents/{path}?ref={head}",
     }

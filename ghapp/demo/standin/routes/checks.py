@@ -11,6 +11,7 @@ OUTPUT_BYTES = 65_535
 ANNOTATIONS = 50
 BUTTON_LENGTHS = {"label": 20, "identifier": 20, "description": 40}
 CONCLUSIONS = ("action_required", "cancelled", "failure", "neutral", "success", "skipped", "timed_out")
+STATES = ("error", "failure", "pending", "success")
 
 
 @route("POST", "/repos/~/check-runs")
@@ -73,6 +74,15 @@ def get_combined_status(repository: Repository, ref: str) -> Response:
         commit_url=url,
         url=f"{url}/status",
     )
+
+
+@route("POST", "/repos/~/statuses/<sha>")
+def create_status(repository: Repository, sha: str) -> tuple[Json, int]:
+    user = permit(repository, "write", "statuses")
+    sent = body("state")
+    _insist(sent["state"] in STATES, f"{sent['state']} is not a state.")
+    status = repository.set_status(_commit(repository, sha), sent.get("context", "default"), sent["state"])
+    return code.status(repository, sha, status) | {"creator": accounts.user(hub(), user)}, 201
 
 
 def _as_bot(repository: Repository) -> str:

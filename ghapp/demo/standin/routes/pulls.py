@@ -4,7 +4,7 @@ from flask import Response, request
 
 from ghapp.demo.standin import rules
 from ghapp.demo.standin.gitstore import Conflict
-from ghapp.demo.standin.payloads import conversation
+from ghapp.demo.standin.payloads import code, conversation
 from ghapp.demo.standin.pull import Pull
 from ghapp.demo.standin.records import Json, NotFound, Refusal
 from ghapp.demo.standin.repository import Repository
@@ -49,6 +49,15 @@ def get_pull(repository: Repository, number: int) -> Json:
         merge = pull.test_merge()
         shown |= {"merge_commit_sha": merge, "mergeable": bool(merge), "mergeable_state": rules.mergeable_state(pull)}
     return shown
+
+
+@route("GET", "/repos/~/pulls/<int:number>/files")
+def list_files(repository: Repository, number: int) -> Response:
+    permit(repository, "read", "pull_requests")
+    pull = find_pull(repository, number)
+    changes = repository.git.changes(pull.base_sha, pull.head)
+    entries = repository.git.entries(pull.base_sha, pull.head)
+    return paged(entries, lambda entry: code.changed_file(repository, pull.head, entry, *changes[entry.path]))
 
 
 @route("GET", "/repos/~/pulls/<int:number>/reviews")
