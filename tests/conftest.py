@@ -43,7 +43,7 @@ def app(tmp_path_factory, isolated_environment):
     with validated_hub(directory / "github") as hub, app_door(hub, directory, grants=grants) as door:
         hub.create_repository("acme/modules", {"thing/main.tf": 'resource "terraform_data" "private" {}\n'})
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("TF_CLI_CONFIG_FILE", str(tools.cli_config(directory, "external")))
+            patch.setenv("TF_CLI_CONFIG_FILE", str(tools.cli_config(directory, "external", "local")))
             door.serve()
         yield door
 

@@ -45,6 +45,9 @@ class Repository:
     def default_branch(self) -> str:
         return str(self.api.get(self.path)["default_branch"])
 
+    def has_branch(self, branch: str) -> bool:
+        return self.api.find(f"{self.path}/branches/{quote(branch, safe='')}") is not None
+
     def pull(self, number: int) -> Pull:
         raw = self.api.get(f"{self.path}/pulls/{number}")
         merged = raw["merged"]

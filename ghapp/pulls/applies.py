@@ -163,7 +163,9 @@ class Applying:
         record, report, state = self._record, outcome.report, item.component.state
         approved, succeeded = slot.report.digest, outcome.unsettled or report.status in ("applied", "destroyed")
         slot.unsettled = outcome.unsettled and not outcome.halted
-        record.holds[state].stage = "applied" if outcome.end_known else "interrupted"
+        # Until a rescued state has been pushed, any plan would make its resources a second time.
+        rescued = any(each.code.endswith(".rescued") for each in report.notices)
+        record.holds[state].stage = "applied" if outcome.end_known and not rescued else "interrupted"
         record.applied[state] = item.applied_now(record.number, self._code.branch_commit, whole=succeeded)
         slot.report = report if slot.unsettled else replace(report, digest=None)
         if rest := outcome.remainder:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
+from hashlib import sha256
 
 from msgspec.structs import replace
 
@@ -100,11 +101,16 @@ def fetch(desk: Desk, *refspecs: str) -> Git:
 
 
 def branch_refspec(branch: str) -> str:
-    return f"+refs/heads/{branch}:refs/heads/{branch}"
+    return f"+refs/heads/{branch}:{_local_ref(branch)}"
+
+
+def _local_ref(branch: str) -> str:
+    """Flat, so that a deleted branch `a` never stands in the way of `a/b`."""
+    return f"refs/bases/{sha256(branch.encode()).hexdigest()}"
 
 
 def branch_tip(git: Git, branch: str) -> str:
-    tip = git.resolve(f"refs/heads/{branch}")
+    tip = git.resolve(_local_ref(branch))
     if tip is None:
         raise FetchFailed(f"The branch {branch} was not found.")
     return tip
@@ -113,7 +119,10 @@ def branch_tip(git: Git, branch: str) -> str:
 def fetch_pull(desk: Desk, pull: Pull) -> Git:
     # By its id, since refs/pull/N/head can lag, and so that the clone gathers no refs.
     commits = [pull.head, *([pull.merge_commit] if pull.merge_commit else [])]
-    return fetch(desk, *commits, *map(branch_refspec, {pull.base, pull.default_branch}))
+    branches = {branch: branch_refspec(branch) for branch in (pull.base, pull.default_branch)}
+    if pull.merge_commit and pull.base != pull.default_branch and not desk.hub.has_branch(pull.base):
+        branches[pull.base] = f"+{pull.merge_commit}:{_local_ref(pull.base)}"
+    return fetch(desk, *commits, *branches.values())
 
 
 def read_rules(git: Git, commit: str, today: Rules | None = None) -> Rules:

@@ -100,6 +100,9 @@ class Commands:
         return {item.name: item for item in arrange(self._desk, code, self._board)}
 
     def _plan(self, code: Code, command: Command) -> Notice:
+        record = self._record
+        if not command.names and not command.replace:
+            record.named = [name for name in record.named if name in record.slots and record.slots[name].destroy]
         items = self._bring_in(code, command.names)
         names = [name for name in items if not command.names or name in command.names]
         if command.replace and len(names) != 1:

@@ -103,7 +103,9 @@ class _Round:
             items = self._arrange()
             healing.note_results(record, [item for item in items if item.name in {each.name for each in sick}])
         for item in items:
-            self._judge(item)
+            standing = self._judge(item)
+            if item.name in busy:
+                standing.reason = "It is skipped until a pull request has finished with it."
         report = self._report(items, busy)
         desk.keeper.save(record)
         _keep_issue(desk, record, report)

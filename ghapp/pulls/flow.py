@@ -84,7 +84,7 @@ class Flow:
         for comment, _ in unanswered(self._comments, self._board):
             self.record.answered.append(comment.id)
             self.record.replies[comment.id] = [why]
-        self._abandon_request()
+        self._abandon_request(why)
         self.record.merge_taken = self.pull.phase == "merged"
         self.record.automerge, self.record.unposted = None, False
         self._board.save()
@@ -114,8 +114,10 @@ class Flow:
         try:
             git = codes.fetch_pull(self._desk, pull)
         except codes.FetchFailed as error:
-            self._outlook.obstacle = notice("pulls.fetch_failed", error=str(error))
-            self._board.publish()
+            # A result that is already there for this head is worth more than news of a passing fault.
+            if all(posted.head != pull.head for posted in record.checks.values()):
+                self._outlook.obstacle = notice("pulls.fetch_failed", error=str(error))
+                self._board.publish()
             raise
         try:
             if pull.merge_commit:
@@ -160,7 +162,7 @@ class Flow:
         for number in self._outlook.behind:
             self._desk.keeper.wake(number)
         if not self._outlook.behind:
-            self._carry_out()
+            self._abandon_request(notice("commands.overtaken"))
             record.merge_taken, record.request = True, Request(by=pull.merged_by, at=pull.merged_at)
 
     def _may_obey(self, comment: Comment, command: Command | Notice) -> bool:
@@ -181,7 +183,7 @@ class Flow:
         self._refresh()
         code = self._code
         if code is None or self._outlook.obstacle or self._outlook.not_applied:
-            self._abandon_request()
+            self._abandon_request(self._outlook.obstacle or self._outlook.not_applied or notice("commands.closed"))
             return
         if self.pull.phase == "open":
             # The plan check may be one of those that must be green.
@@ -197,11 +199,14 @@ class Flow:
             record.automerge = self.pull.head if applied else None
         self._board.save()
         self._wake({slot.state for slot in record.slots.values()}, downstream=code)
+        if (
+            self._desk.stop_planning.is_set()
+        ):  # the plans that would come before the next edit are about to be cancelled
+            self._board.publish()
 
-    def _abandon_request(self) -> None:
+    def _abandon_request(self, why: Notice) -> None:
         request = self.record.request
         if request and request.comment_id is not None:
-            why = self._outlook.obstacle or self._outlook.not_applied or notice("commands.closed")
             self.record.replies[request.comment_id] = [why]
         self.record.drop_request()
 

@@ -40,7 +40,7 @@ def settle(code: Code, board: Board) -> None:
     for name, slot in record.slots.items():
         item = board.outlook.items[name]
         above = (record.slots.get(upstream.name) for upstream in item.upstreams)
-        matches = slot.finished and all(other.finished for other in above if other)
+        matches = slot.finished and slot.key == item.key(slot) and all(other.finished for other in above if other)
         not_ours = code.only_planned and slot.state not in record.holds
         if not slot.final and not record.is_interrupted(slot.state) and (matches or not_ours):
             slot.final = True

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ghapp.review.commands import parse
 from ghapp.server.store import Site
 
-Kind = Literal["pull", "react", "branch", "merge_group", "drift", "sweep"]
+Kind = Literal["pull", "react", "push", "rerun", "merge_group", "drift", "sweep"]
 
 _PULL_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review", "converted_to_draft", "closed")
 
@@ -46,7 +46,7 @@ def jobs_for(event: str, payload: dict[str, Any], site: Site, app_id: int) -> li
         case "push" if payload["ref"].startswith("refs/heads/") and not payload["deleted"]:
             branch = payload["ref"].removeprefix("refs/heads/")
             drift = [Job(kind="drift", site=site)] if branch == payload["repository"]["default_branch"] else []
-            return [Job(kind="branch", site=site, branch=branch), *drift]
+            return [Job(kind="push", site=site, branch=branch, base=payload["before"], head=payload["after"]), *drift]
         case "merge_group" if action == "checks_requested":
             group = payload["merge_group"]
             branch = group["base_ref"].removeprefix("refs/heads/")
@@ -65,4 +65,4 @@ def _for_comment(comment: dict[str, Any], site: Site, number: int) -> list[Job]:
 def _for_rerun(check: dict[str, Any], site: Site, user: str) -> Job:
     if (check.get("external_id") or "").isdecimal():
         return Job(kind="pull", site=site, number=int(check["external_id"]), user=user)
-    return Job(kind="branch", site=site, head=check["head_sha"], user=user)
+    return Job(kind="rerun", site=site, head=check["head_sha"], user=user)

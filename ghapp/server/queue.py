@@ -1,11 +1,13 @@
 """The durable job queue. No other module knows that it is DBOS."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
 import msgspec
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import error as dbos_error
 from msgspec.structs import replace
 
 from ghapp.server.jobs import Job
@@ -36,13 +38,14 @@ class Queue:
 
     def add(self, jobs: Sequence[Job], *, once: str | None = None, delay: float = 0) -> None:
         """Stores all of them or none. Jobs added again under the same `once` do not run again."""
-        with self._store.engine.begin() as connection:
+        with suppress(dbos_error.DBOSWorkflowIDInUseError), self._store.engine.begin() as connection:
             for index, job in enumerate(jobs):
                 if job.kind == "pull" and job.site:
                     job = replace(job, nudge=self._store.nudge(connection, job.site.id, job.number))
                 options: EnqueueOptions = {
                     "workflow_name": WORKFLOW,
                     "workflow_id": f"{once or uuid4()}/{index}",
+                    "workflow_id_reuse_policy": "reject",  # which also undoes the nudge
                     "queue_name": SLOW if job.kind in ("pull", "merge_group", "drift") else QUICK,
                     "queue_partition_key": job.lane,
                     "app_version": VERSION,

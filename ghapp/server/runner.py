@@ -18,6 +18,7 @@ from ghapp.github.repository import Repository
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.pulls import Pull
+from ghapp.pulls.base_moves import concerned
 from ghapp.pulls.desk import Contended, Desk
 from ghapp.pulls.drift import check_drift
 from ghapp.pulls.flow import Flow
@@ -31,7 +32,7 @@ from ghapp.server.keeper import StoreKeeper, patiently
 from ghapp.server.queue import Queue
 from ghapp.server.settings import Settings
 from ghapp.server.store import Site, Store
-from ghapp.server.sweep import Sweep
+from ghapp.server.sweep import Sweep, out_of_date
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +67,16 @@ class Runner:
             return self._again(job, 1 if self.stopping.is_set() else 0)
         except (Unavailable, Contended, SQLAlchemyError) as error:
             log.warning("Not now: %s", error)
-            return self._back_off(job, error, OUTAGE_ATTEMPTS)
+            # The schedule brings another sweep soon enough.
+            return self._back_off(job, error, FAULT_ATTEMPTS if job.kind == "sweep" else OUTAGE_ATTEMPTS)
         except Exception as error:
             log.error("The job failed: %s", error, exc_info=not isinstance(error, PlanpostError))
             return self._back_off(job, error, FAULT_ATTEMPTS)
         return "done"
 
     def _back_off(self, job: Job, error: Exception, attempts: int) -> str:
+        if self._has_successor(job):
+            return "postponed"
         if job.attempt + 1 < attempts:
             pause = max(getattr(error, "retry_after", 0), min(2 ** min(job.attempt, 10), LONGEST_PAUSE))
             return self._again(replace(job, attempt=job.attempt + 1), pause)
@@ -86,6 +90,13 @@ class Runner:
                 log.exception("The failure could not be reported")
         return "failed"
 
+    def _has_successor(self, job: Job) -> bool:
+        """So that an outage leaves one job waiting for each pull request, however many events it sees."""
+        site = job.site
+        if job.kind != "pull" or site is None or job.user:
+            return False
+        return patiently(lambda: self._store.nudges(site.id, job.number))[0] > job.nudge
+
     def _again(self, job: Job, delay: float) -> str:
         patiently(lambda: self.queue.add([job], delay=delay))
         return "postponed"
@@ -98,8 +109,10 @@ class Runner:
             log.info("It is no longer in PLANPOST_REPOSITORIES")
         elif job.kind == "pull":
             self._pull(job, site)
-        elif job.kind == "branch":
-            self._branch(job, site)
+        elif job.kind == "push":
+            self._push(job, site)
+        elif job.kind == "rerun":
+            self._wake(job, [row.number for row in self._store.unsettled(site.id) if row.head == job.head])
         elif job.kind == "react":
             hub = self._hub(site)
             if job.user and hub.can_write(job.user):
@@ -112,13 +125,18 @@ class Runner:
                 due = check_drift(desk).due
             self._store.write(update(tables.repositories).filter_by(id=site.id).values(drift_due=due))
 
-    def _branch(self, job: Job, site: Site) -> None:
-        """A branch moved, or the checks of a commit were asked to run again."""
-        rows = self._store.unsettled(site.id)
-        numbers = [
-            row.number for row in rows if row.number != BRANCH and (row.base == job.branch or row.head == job.head)
-        ]
-        self.queue.add([Job(kind="pull", site=site, number=n, user=job.user, delivery=job.delivery) for n in numbers])
+    def _push(self, job: Job, site: Site) -> None:
+        rows = [row for row in self._store.unsettled(site.id) if row.base == job.branch]
+        if rows:
+            with self._desk(job, site) as desk:
+                # The push may be a merge whose own event is lost.
+                numbers = {*out_of_date(desk.hub, rows), *concerned(desk, job.base, job.head, [r.number for r in rows])}
+            self._wake(job, sorted(numbers))
+
+    def _wake(self, job: Job, numbers: list[int]) -> None:
+        self.queue.add(
+            [Job(kind="pull", site=job.site, number=n, user=job.user, delivery=job.delivery) for n in numbers]
+        )
 
     def _pull(self, job: Job, site: Site) -> None:
         asked, covered = self._store.nudges(site.id, job.number)

@@ -47,7 +47,6 @@ class Settings:
     drain_seconds: int
     worker_timeout_seconds: int
     retention_days: int
-    cache_gigabytes: int
 
     @property
     def has_pages(self) -> bool:
@@ -93,7 +92,6 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         drain_seconds=read.number("DRAIN_SECONDS", 15, least=0),
         worker_timeout_seconds=read.number("WORKER_TIMEOUT_SECONDS", 30),
         retention_days=read.number("RETENTION_DAYS", 30),
-        cache_gigabytes=read.number("CACHE_GIGABYTES", 20),
     )
     if read.problems:
         raise PlanpostError("\n".join(read.problems))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import Connection, Engine, Executable, Row, Table, delete, insert, select, tuple_, update
 
 from ghapp.model.errors import PlanpostError
+from ghapp.pulls.record import BRANCH
 from ghapp.pulls.sealing import Sealer, derive_key
 from ghapp.server import tables
 from ghapp.server.database import upsert
@@ -75,10 +76,11 @@ class Store:
         return [Site(row.id, row.name, row.installation) for row in rows]
 
     def unsettled(self, repository: int) -> list[Row[Any]]:
-        """Each with `number`, `phase`, `base`, `head` and `busy`."""
+        """The pull requests that are not over, each with `number`, `phase`, `base`, `head` and `busy`."""
         records = tables.records.c
         query = select(records.number, records.phase, records.base, records.head, records.busy)
-        return self.rows(query.where(records.repository == repository, ~records.settled).order_by(records.number))
+        unsettled = (records.repository == repository, records.number != BRANCH, ~records.settled)
+        return self.rows(query.where(*unsettled).order_by(records.number))
 
     def nudge(self, connection: Connection, repository: int, number: int) -> int:
         row = upsert(self.engine, tables.nudges).values(repository=repository, number=number, asked=1, covered=0)

@@ -2,12 +2,15 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row
 
 from ghapp.github.api import Refused
 from ghapp.github.app import App
 from ghapp.github.repository import Repository
-from ghapp.pulls.record import BRANCH
 from ghapp.server import tables
 from ghapp.server.jobs import Job
 from ghapp.server.queue import Queue
@@ -51,12 +54,15 @@ class Sweep:
             self._app.api.send("POST", f"/app/hook/deliveries/{delivery_id}/attempts")
 
     def _look_over(self, site: Site) -> None:
-        """Wakes each pull request that GitHub describes otherwise than its record does, or that has work left."""
-        rows = [row for row in self._store.unsettled(site.id) if row.number != BRANCH]
         hub = Repository(self._settings.api_url, self._app.for_repository(site.installation, site.id), site.name)
-        heads = hub.open_heads() if any(row.phase == "open" for row in rows) else {}
-        behind = [row.number for row in rows if row.busy or (row.phase == "open" and heads.get(row.number) != row.head)]
-        self._queue.add([Job(kind="pull", site=site, number=number) for number in behind])
+        numbers = out_of_date(hub, self._store.unsettled(site.id))
+        self._queue.add([Job(kind="pull", site=site, number=number) for number in numbers])
+
+
+def out_of_date(hub: Repository, rows: Sequence[Row[Any]]) -> list[int]:
+    """Of `Store.unsettled`, those that have work left or that GitHub describes otherwise."""
+    heads = hub.open_heads() if any(row.phase == "open" for row in rows) else {}
+    return [row.number for row in rows if row.busy or (row.phase == "open" and heads.get(row.number) != row.head)]
 
 
 def drift_due(store: Store) -> list[Site]:

@@ -94,6 +94,7 @@ def _appended(name: str) -> Table:
 
 logs = _appended("logs")
 audit = _appended("audit")
+Index("audit_by_repository", audit.c.repository, audit.c.id)
 rescues = _appended("rescues")
 
 workers = Table(

@@ -124,4 +124,3 @@ class Worker:
         for directory in self._work.glob("*"):
             if directory.name not in living and not any(directory.iterdir()):
                 cache.remove(directory)
-        cache.prune(self._settings.cache_gigabytes << 30)

@@ -8,7 +8,7 @@ from ghapp.pulls.record import AuditEntry
 from ghapp.server import tables
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_store
-from tests.support.world import PROTECTED, conclusion, data, provisioner, replies, summary
+from tests.support.world import PROTECTED, conclusion, data, provisioner, replies, requiring, summary
 
 
 def config(**keys):
@@ -241,7 +241,7 @@ def test_file_made_by_plan_is_there_at_apply(world):
     world.start()
     script = 'echo made > made.txt; echo \'{"path": "made.txt"}\''
     blocks = (
-        'terraform {\n  required_providers {\n    external = { source = "registry.terraform.io/hashicorp/external" }\n  }\n}\n',
+        requiring("external"),
         f'data "external" "build" {{\n  program = ["sh", "-c", {json.dumps(script)}]\n}}\n',
         data("x", "v1", provisioner(f"cat ${{data.external.build.result.path}} >> {world.states}/trace")),
     )
@@ -305,3 +305,28 @@ def test_only_listed_module_repositories_can_be_read(world, source, outcome):
     pull = world.open(world.root("a", f'module "m" {{\n  source = "git::{world.hub.url}/{source}.git//thing"\n}}\n'))
     assert conclusion(pull, "plan") == outcome
     assert ("terraform_data.private" in summary(pull)) == (outcome == "success")
+
+
+def test_unchanged_dependant_is_planned_again_after_its_upstream(world):
+    def upstream(size):
+        return world.root("up", f'output "size" {{\n  value = "{size}"\n}}\n')
+
+    user = 'resource "terraform_data" "y" {\n  input = data.terraform_remote_state.up.outputs.size\n}\n'
+    world.start(upstream("small"), world.root("down", world.reads("up"), user))
+    pull = world.approved(upstream("large") | {"down/notes.tf": "# affected, and so far unchanged\n"})
+    world.merge(pull)
+    assert world.values("down") == {"y": "small"}
+    assert "terraform_data.y" in summary(pull)
+    assert conclusion(pull, "apply") == "action_required"
+
+
+def test_rewritten_branch_is_no_dead_end(world):
+    start = world.start(world.root("a", data("x"))).branches["main"]
+    world.merge(world.approved({"a/lost.tf": data("lost")}))
+    world.repo.push("main", start)
+    pull = world.approved({"a/more.tf": data("y")})
+    assert "This code lacks" in world.say(pull, "/apply")
+    assert "lost" in world.values("a")
+    world.say(pull, "/unlock a")
+    world.say(pull, "/apply")
+    assert world.values("a").keys() == {"x", "y"}

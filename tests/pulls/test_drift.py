@@ -1,10 +1,18 @@
 import json
 
+import pytest
+
 from tests.support.world import conclusion, data, summary
 
 
 def config(**keys):
     return json.dumps({"engine": "opentofu", "apply": {}, "drift": {"every": "1h"}} | keys)
+
+
+@pytest.fixture(autouse=True)
+def schedule_ends_with_the_test(world):
+    yield
+    world.repo.commit("main", {"planpost.yml": None})
 
 
 def tamper(world, name, old, new):
@@ -22,25 +30,23 @@ def next_round(world, **keys):
 
 def test_drift_opens_and_closes_issue(world):
     world.start(world.root("b", data("y")), config=config())
-    world.merge(world.approved(world.root("a", data("x", "steady"))))
+    world.merge(world.approved(world.root("a", world.real_file("motd"))))
     assert not world.repo.issues
 
-    tamper(world, "a", "steady", "drifted")
+    (world.states / "motd").unlink()
     world.repo.commit("main", {"b/pushed.tf": data("pushed")})
-    # Nobody pushes from here on: the schedule itself finds the drift, and then its end.
-    world.repo.commit("main", {"planpost.yml": config(drift={"every": "2s"})})
-    [issue] = world.hub.wait_for(lambda: [each for each in world.repo.issues if "terraform_data.x" in each.body])
+    world.repo.commit("main", {"planpost.yml": config(drift={"every": "3s"})})
+    [issue] = world.hub.wait_for(lambda: [each for each in world.repo.issues if "local_file.motd" in each.body])
     assert issue.state == "open"
-    assert "outside" in issue.body
-    assert "never applied" in issue.body
-    assert world.values("a") == {"x": "drifted"}
+    assert "Changed outside the engine: `local_file.motd`" in issue.body
+    assert "has changed since the last apply" in issue.body
+    assert not (world.states / "motd").exists()
 
     world.repo.commit("main", {"b/pushed.tf": None})
     world.hub.wait_for(lambda: "pushed" not in issue.body)
     assert issue.state == "open"
-    tamper(world, "a", "drifted", "steady")
+    (world.states / "motd").write_text("steady")  # no push follows, so only the schedule can notice
     world.hub.wait_for(lambda: issue.state == "closed")
-    world.repo.commit("main", {"planpost.yml": "engine: opentofu\n"})
     assert world.repo.issues == [issue]
 
 

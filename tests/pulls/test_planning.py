@@ -293,3 +293,32 @@ def test_repositories_do_not_share_a_token(app):
         world.open({"README.md": "More\n"})
     reach = [grant.repositories for grant in app.hub.tokens.values() if one.repo in (grant.repositories or ())]
     assert reach == [[one.repo]]
+
+
+def test_moving_base_refreshes_only_those_that_share_what_moved(world):
+    world.start(files=world.root("a", data("x")) | world.root("b", data("y")) | {"modules/m/main.tf": data("shared")})
+    sharing, other = world.open({"a/more.tf": data("more")}), world.open({"b/more.tf": data("more")})
+    before = len(world.hub.requests)
+    world.repo.commit("main", {"a/moved.tf": data("moved")})
+    world.settle()
+    assert "terraform_data.moved" in summary(sharing)
+    assert not [
+        each for each in world.hub.requests[before:] if each.path.endswith(f"{world.name}/pulls/{other.number}")
+    ]
+
+    world.push(other, {"modules/m/main.tf": data("edited")})
+    world.repo.commit("main", {"a/call.tf": 'module "m" {\n  source = "../modules/m"\n}\n'})
+    world.settle()
+    assert "module.m.terraform_data.edited" in summary(other)
+
+
+def test_merge_into_a_branch_that_is_then_deleted_ends_quietly(world):
+    world.start()
+    world.repo.commit("stack", {"README.md": "Below\n"})
+    pull = world.open(world.root("a", data("x")), base="stack")
+    world.hub.deliveries.hold()
+    pull.merge()
+    world.repo.push("stack", None)
+    world.hub.deliveries.release()
+    world.settle()
+    assert "only planned" in summary(pull)

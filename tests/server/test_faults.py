@@ -87,6 +87,7 @@ def test_rejected_state_write_is_rescued(own_world):
         backend.refuse_writes = True
         world.merge(pull)
     [command] = re.findall(r"`planpost (unseal \d+) > errored.tfstate`", summary(pull))
+    assert "/unlock a" in world.say(pull, "/apply", "reviewer")
     opened = subprocess.run([*PLANPOST, *command.split()], env=world.door.environment, capture_output=True, check=True)
     assert json.loads(opened.stdout)["resources"][0]["name"] == "x"
     for path in (*world.door.data_dir.rglob("*"), *world.door.shared.parent.glob("planpost.db*")):

@@ -15,6 +15,11 @@ def data(name, value="v1", *extra):
     return f'resource "terraform_data" "{name}" {{\n  input = {json.dumps(value)}\n' + "\n".join([*extra, "}\n"])
 
 
+def requiring(provider):
+    source = f"registry.terraform.io/hashicorp/{provider}"
+    return f'terraform {{\n  required_providers {{\n    {provider} = {{ source = "{source}" }}\n  }}\n}}\n'
+
+
 def provisioner(command):
     return f'  provisioner "local-exec" {{\n    command = {json.dumps(command)}\n  }}'
 
@@ -108,6 +113,11 @@ class World:
             if resource["type"] == "terraform_data"
             for instance in resource["instances"]
         }
+
+    def real_file(self, name):
+        """A resource that can drift: `states / name` is its real object."""
+        body = f'  filename = "{self.states}/{name}"\n  content = "steady"\n'
+        return requiring("local") + f'resource "local_file" "{name}" {{\n{body}}}\n'
 
     def noting(self, word):
         """A provisioner that leaves a trace each time that it runs."""

@@ -54,6 +54,7 @@ def upgrade() -> None:
             *_required(repository=sa.BigInteger, number=sa.Integer, at=sa.Double, sealed=sa.LargeBinary),
         )
         op.create_index(f"{name}_by_pull", name, ["repository", "number"])
+    op.create_index("audit_by_repository", "audit", ["repository", "id"])
     op.create_table("workers", _key("id", sa.String), *_required(beats=sa.BigInteger))
     op.create_table("counters", _key("name", sa.String), _key("label", sa.String), *_required(value=sa.Double))
     op.create_table("marks", _key("name", sa.String), *_required(value=sa.String))
