@@ -74,6 +74,11 @@ def mixed(index: int) -> Entry:
     return entry(name, key, ["delete"], before, None) | {"action_reason": "delete_because_each_key"}
 
 
+def blocks(index: int) -> Entry:
+    """Each in a block of its own, so that no row can be folded and the configuration is as large as the plan."""
+    return creates(index) | {"address": f"terraform_data.item{index}", "name": f"item{index}"}
+
+
 def plan(size: int, change: Callable[[int], Entry]) -> dict[str, Any]:
     changes = [change(index) for index in range(size)]
 
@@ -87,12 +92,15 @@ def plan(size: int, change: Callable[[int], Entry]) -> dict[str, Any]:
         return {"root_module": {"resources": resources}}
 
     words = {"input": {"constant_value": "item name size tags team platform tier web ports token"}}
+    declared = [
+        {"address": f"terraform_data.{name}", "expressions": words} for name in {each["name"] for each in changes}
+    ]
     return {
         "format_version": "1.2",
         "planned_values": state("after"),
         "resource_changes": changes,
         "prior_state": {"format_version": "1.0", "values": state("before")},
-        "configuration": {"root_module": {"resources": [{"address": "terraform_data.item", "expressions": words}]}},
+        "configuration": {"root_module": {"resources": declared}},
     }
 
 
@@ -118,7 +126,7 @@ def main() -> None:
     print("| Plan | Changes | MB | json.load | " + " | ".join(FORMATS) + " |\n|:--" + "|--:" * 7 + "|")
     with tempfile.TemporaryDirectory() as directory:
         file = Path(directory, "plan.json")
-        for change in (creates, mixed):
+        for change in (creates, mixed, blocks):
             for size in chosen.sizes:
                 file.write_text(json.dumps(plan(size, change), separators=(",", ":")))
                 times = measure(file, chosen.rounds)

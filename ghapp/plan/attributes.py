@@ -15,6 +15,8 @@ from ghapp.plan.structure import Plain, from_json, from_yaml
 _CONTEXT = 2
 _ALIGNED = 2000  # aligning takes quadratic time, so longer stretches are compared by position
 _CONTAINERS = (dict, list)
+_BLANKS: tuple[Any, ...] = (None, "", [], {})
+_BLANK_LITERALS = (None, '""', "[]", "{}")
 
 Found = list[AttributeChange]
 
@@ -40,7 +42,7 @@ class Comparer:
             old, new = before.get(name), after.get(name)
             if old != new or (type(old) is not str and old is not None):
                 self._compare(name, old, new, _beneath(forces, name) if forces else (), found)
-        return found
+        return _significant(found)
 
     def value(self, name: str, before: Any, after: Any) -> Found:
         found: Found = []
@@ -82,8 +84,9 @@ class Comparer:
             self._compare(child, old.get(key), new.get(key), _beneath(forces, key) if forces else (), found)
 
     def _lists(self, path: str, old: list[Any], new: list[Any], forces: Sequence[Path], found: Found) -> None:
-        for equal, olds, news in _align([encode(item) for item in old], [encode(item) for item in new]):
-            for was, now in () if equal else zip_longest(olds, news):
+        """Items are paired by content, so that one added to a set does not seem to change those after it."""
+        for _, olds, news in _align([essence(item) for item in old], [essence(item) for item in new]):
+            for was, now in zip_longest(olds, news):
                 index = was if now is None else now
                 pair = (None if was is None else old[was], None if now is None else new[now])
                 self._compare(f"{path}[{index}]", *pair, _beneath(forces, index), found)
@@ -176,6 +179,30 @@ class Comparer:
             shown = self._redactor.shows_name(key, departing=departing)
             text = self._steps[key, departing] = step(key) if shown else f".{HIDDEN}"
         return text
+
+
+def essence(value: Any) -> bytes:
+    """Equal for values that differ only as null does from empty, which providers swap freely."""
+    return encode(_without_blanks(value))
+
+
+def _without_blanks(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: kept for key, child in value.items() if (kept := _without_blanks(child)) not in _BLANKS}
+    return [_without_blanks(child) for child in value] if type(value) is list else value
+
+
+def _significant(found: Found) -> Found:
+    """Without swaps of null and empty, or the AWS provider's repetition of `tags`, unless that leaves nothing."""
+    tags = {each.path.replace("tags", "tags_all", 1) for each in found if each.path.startswith(("tags.", "tags["))}
+    return [
+        each
+        for each in found
+        if each.forces
+        or each.lines
+        or each.only
+        or (each.path not in tags and not (each.before in _BLANK_LITERALS and each.after in _BLANK_LITERALS))
+    ] or found
 
 
 def _is_short(value: Any) -> bool:

@@ -19,7 +19,7 @@ from ghapp.model.changes import (
     Unlisted,
 )
 from ghapp.plan.addresses import Path
-from ghapp.plan.attributes import Comparer
+from ghapp.plan.attributes import Comparer, essence
 from ghapp.plan.clusters import LAYOUTS, node_pools
 from ghapp.plan.data_stores import DATA_STORES
 from ghapp.plan.digest import Digester
@@ -53,7 +53,7 @@ def summarise(
     """Rows come most severe first. Only the first `detailed` of them get their attributes compared; None is all."""
     describer = _Describer(redactor, digester)
     resources, undetailed = describer.rows(plan.resource_changes, detailed)
-    drifted = [each for each in plan.resource_drift if each.change.actions not in _PASSIVE]
+    drifted = [each for each in plan.resource_drift if _has_drifted(each.change)]
     outputs = tuple(
         describer.output(name, change) for name, change in plan.output_changes.items() if change.actions != ("no-op",)
     )
@@ -69,6 +69,12 @@ def summarise(
         undetailed=undetailed,
         incomplete=not plan.complete and not plan.errored,
     )
+
+
+def _has_drifted(change: Change) -> bool:
+    if change.actions == ("update",):
+        return essence(decode(change.before)) != essence(decode(change.after))
+    return change.actions not in _PASSIVE
 
 
 def _counts(plan: Plan) -> Counts:

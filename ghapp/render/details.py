@@ -6,7 +6,7 @@ from ghapp.model.changes import HIDDEN, SENSITIVE, UNKNOWN, AttributeChange
 
 _WIDTH = 100
 _FORCES = "  # forces replacement"
-_NOTHING_TO_SEE = (None, HIDDEN, "{…}", "[…]", '"…"')
+_NOTHING_TO_SEE = (None, HIDDEN, '""', "0", "{}", "[]", "{…}", "[…]", '"…"')
 
 
 def lines(attributes: Sequence[AttributeChange]) -> list[str]:

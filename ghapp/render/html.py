@@ -68,6 +68,7 @@ def stylesheet() -> str:
 def _listing(section: Section) -> str:
     prefix, protected, results, changes = section.prefix, section.protected, section.results, section.changes
     notes: dict[Hashable, str] = {}
+    explained = any(map(section.notes, {cause(each): each for each in section.resources}.values())) or bool(protected)
     rows = []
     for resource in section.resources:
         key = cause(resource), resource.address in protected
@@ -78,12 +79,12 @@ def _listing(section: Section) -> str:
             name += f" {_text(kubernetes_name(resource.kubernetes))}"
         if resource.attributes:
             name = _folded(name, resource.attributes)
+        why = f"<td>{note}</td>" if explained else ""
         result = "" if results is None else f"<td>{section.result(resource)}</td>"
-        action = resource.action
-        rows.append(f'<tr data-action="{action}"><td>{action}</td><td>{name}</td><td>{note}</td>{result}</tr>\n')
-    titles = "".join(
-        f"<th>{title}</th>" for title in ("Action", "Resource", "Why", "Result")[: 3 + (results is not None)]
-    )
+        rows.append(
+            f'<tr data-action="{resource.action}"><td>{resource.action}</td><td>{name}</td>{why}{result}</tr>\n'
+        )
+    titles = "<th>Action</th><th>Resource</th>" + "<th>Why</th>" * explained + "<th>Result</th>" * (results is not None)
     parts = (
         [f'<table class="resources"><thead><tr>{titles}</tr></thead><tbody>\n', *rows, "</tbody></table>\n"]
         if rows

@@ -18,6 +18,7 @@ from ghapp.render.wording import plural
 _RUN = 12  # more like instances than this share a row
 _OPEN_ROWS = 20  # those beyond fold away
 _LONGEST_ADDRESS = 600
+_TOP_LEVEL = re.compile(r"[.\[]")
 _INDEX = re.compile(r"(.*)\[(\d+)\]")
 _LABELS: dict[Action, str] = {
     "unknown": "❓\xa0**unknown**",
@@ -52,7 +53,7 @@ class Listing:
         opened = len(runs) if len(runs) <= _OPEN_ROWS + 5 else _OPEN_ROWS
         yield self._table(runs[:opened])
         if rest := runs[opened:]:
-            yield _folded(f"And {phrase(_count(rest))}", self._table(rest))
+            yield _folded(f"More rows: {phrase(_count(rest))}", self._table(rest))
         if len(runs) < len(destructive) + len(harmless) or self._section.changes.omitted:
             listed = _count(runs)
             listed["import"] = sum(1 for run in runs for resource in run if resource.imported)
@@ -186,10 +187,13 @@ def _folded(title: str, body: str) -> str:
 
 
 def _changed_paths(run: Run) -> list[str]:
-    """Values that are merely recomputed are named only when nothing else changes."""
+    """Values that are merely recomputed are named only when nothing else changes. Many paths become their roots."""
     attributes = [attribute for resource in islice(run, 50) for attribute in resource.attributes]
     chosen = [each for each in attributes if each.after != UNKNOWN] or attributes
-    return [clip(path, 80) for path in dict.fromkeys(each.path for each in chosen) if path]
+    paths = list(dict.fromkeys(each.path for each in chosen if each.path))
+    if len(paths) > 3:
+        paths = list(dict.fromkeys(_TOP_LEVEL.split(path, 1)[0] for path in paths))
+    return [clip(path, 80) for path in paths]
 
 
 def _count(runs: list[Run]) -> Counter[Action]:

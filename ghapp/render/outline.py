@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from msgspec import json
@@ -64,6 +65,7 @@ class Outline:
                 allowance=allowance,
                 cut=cut,
                 listing=listing,
+                chain=chain,
                 state=state,
                 done=DONE,
                 phrase=phrase,

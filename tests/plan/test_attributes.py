@@ -61,6 +61,21 @@ def test_unknown_entries_are_not_removals():
     assert lines == ['! m.a = "x" → (known after apply)', '- m.b = "y"', '! l[0] = "p" → (known after apply)']
 
 
+def test_a_rule_added_to_a_set_leaves_the_others_alone():
+    before = {"ingress": [{"port": 443, "description": ""}], "tags": {"a": "1"}, "tags_all": {"a": "1"}}
+    rules = [{"port": 22, "description": None}, {"port": 443, "description": None}]
+    after = {"ingress": rules, "tags": {"a": "2"}, "tags_all": {"a": "2"}}
+    assert diff_of(before, after) == ["+ ingress[0].port = 22", '! tags.a = "1" → "2"']
+
+
+def test_null_becoming_empty_is_not_drift():
+    drift = [
+        change("x.noise", "update", {"tags": None}, {"tags": {}}),
+        change("x.real", "update", {"n": None}, {"n": 0}),
+    ]
+    assert [row.address for row in changes_of(plan_of(resource_drift=drift)).drift] == ["x.real"]
+
+
 def test_only_the_forcing_attribute_is_marked():
     sides = [{"disk": [{"size": size, "kind": kind}]} for size, kind in ((1, "a"), (2, "b"))]
     plan = plan_of(change("x.y", "delete,create", *sides, forces=[["disk", 0, "kind"]]))

@@ -82,6 +82,19 @@ def test_volatile_attributes_stay_out(pattern, ignored):
     assert built("9:00") != built("9:00", size=3)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "shape"),
+    [
+        ("x.y.nics[*].note", lambda time: {"nics": [{"note": time}]}),
+        ('x.y.*.annotations["a.b/built"]', lambda time: {"manifest": {"annotations": {"a.b/built": time}}}),
+    ],
+)
+def test_volatile_paths_reach_into_lists_and_odd_keys(pattern, shape):
+    first, second = (update(after=shape(time)) for time in ("9:00", "9:01"))
+    assert digest(first, volatile=[pattern]) == digest(second, volatile=[pattern])
+    assert digest(first) != digest(second)
+
+
 def test_volatile_never_hides_an_action_other_than_its_own_update():
     assert digest(update(), volatile=["x.y.v"]) == digest()
     assert digest(change("x.y", "delete", {"v": 1}), volatile=["*"]) != digest()

@@ -158,7 +158,7 @@ def test_rotated_secrets_from_both_sources_stay_out_of_real_plans(engine, tmp_pa
         assert "canary" not in every_format(report_of(changes)).lower()
     log = root.run("plan", "-no-color").stdout.decode()
     assert "canarythree" in log
-    assert "canary" not in Redactor(plan, [root.code]).text(log).lower().replace("canaryone", "")
+    assert "canary" not in Redactor(plan, [root.code]).text(log).lower()
 
 
 @pytest.mark.parametrize(
