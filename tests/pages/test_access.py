@@ -84,8 +84,8 @@ def test_access_is_remembered_briefly_and_then_asked_again(pages, filled, review
 
 
 def test_new_repository_of_an_old_name_does_not_open_the_old_plans(pages, reviewer):
-    new = pages.repository()
-    old = Shelf(pages, new.remote, id=1)
+    remote = pages.hub.create_repository("acme/made-again", {"a": "b"})
+    old, new = Shelf(pages, remote, id=1), Shelf(pages, remote)
     old.pull(1, plan("db", change("aws_db_instance.old")))
     assert reviewer.get(new.path).status_code == 200
     assert reviewer.get(f"{new.path}/pull/1").status_code == 404

@@ -146,8 +146,10 @@ class Archive:
             rows = self._store.rows(query.where(audit.id > after).order_by(audit.id).limit(size))[::-1]
         if not rows:
             return Trail([], None, None)
-        ends = select(func.min(audit.id).label("oldest"), func.max(audit.id).label("newest"))
-        [end] = self._store.rows(ends.where(audit.repository == repository))
-        last, first = rows[-1].id, rows[0].id
+        oldest, newest = rows[-1].id, rows[0].id
+        older, newer = (
+            self._store.rows(select(audit.id).where(audit.repository == repository, beyond).limit(1))
+            for beyond in (audit.id < oldest, audit.id > newest)
+        )
         entries = [self._store.open(tables.audit, repository, row.number, row.sealed, AuditEntry) for row in rows]
-        return Trail(entries, last if last > end.oldest else None, first if first < end.newest else None)
+        return Trail(entries, oldest if older else None, newest if newer else None)
