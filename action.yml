@@ -21,8 +21,8 @@ inputs:
     description: Globs of plan JSON files, one a line. With this, Planpost only summarises them.
     default: ""
   name:
-    description: With plans, tells this summary's comment from others. By default, the workflow, job, matrix and globs do.
-    default: ""
+    description: With plans, tells this comment from others of the same workflow, job and globs.
+    default: ${{ toJSON(matrix) }}
   values:
     description: With plans, committed to show only values that stand in the configuration, or all.
     default: committed
@@ -83,7 +83,6 @@ runs:
         PLANPOST_PYTHON: ${{ steps.install.outputs.python }}
         PLANPOST_CACHE_DIR: ${{ steps.install.outputs.cache }}
         PLANPOST_DIRECTORY: ${{ steps.install.outputs.directory }}
-        PLANPOST_MATRIX: ${{ toJSON(matrix) }}
         PLANPOST_TOKEN: ${{ inputs.token }}
         PLANPOST_SECRET: ${{ inputs.secret }}
         PLANPOST_INPUT_MODE: ${{ inputs.mode }}

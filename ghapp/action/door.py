@@ -18,7 +18,6 @@ from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import Report
-from ghapp.pulls import view
 from ghapp.pulls.desk import Access, Desk, Journal, Purpose
 from ghapp.pulls.drift import check_drift
 from ghapp.pulls.flow import Flow
@@ -139,12 +138,13 @@ class Door:
     def _give_up(self, number: int, why: Notice) -> Report | None:
         try:
             flow, keeper = self._flow(number)
+            keeper.giving_up = True
             flow.give_up(why)
             keeper.flush()
         except Exception as error:
             log.warning("That could not be said on the pull request: %s", error)
             return None
-        return flow.report
+        return _current(flow)
 
     def _advance(self, number: int) -> Result:
         job, ledger = self._job, self._ledger
@@ -157,8 +157,7 @@ class Door:
             sender = job.payload["sender"]["login"]
             return Result(wants_apply=job.event != "issue_comment" or Hub(job).can_write(sender))
         keeper.flush()
-        record = flow.record
-        report = view.stored_report(record) if record.settled else flow.report
+        record, report = flow.record, _current(flow)
         if job.read_only:
             report = replace(report, alerts=(*report.alerts, notice("action.read_only", head=flow.pull.head)))
         unnoted = bool(ledger and not ledger.damage and ledger.holds_of(number).keys() != record.holds.keys())
@@ -226,3 +225,10 @@ class Door:
             stop_planning=self._stop,
             stop_applying=self._stop,
         )
+
+
+def _current(flow: Flow) -> Report:
+    """Without the plans of earlier heads, which the record keeps while this one cannot be planned."""
+    record, report = flow.record, flow.report
+    planned = (each for each in report.components if record.slots[each.name].head == record.head)
+    return replace(report, components=tuple(planned))

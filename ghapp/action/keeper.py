@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from threading import Event
 from uuid import uuid4
@@ -30,6 +31,7 @@ class BlankKeeper:
     def __init__(self) -> None:
         self.woken: set[int] = set()
         self.began = False  # an apply got past every gate
+        self.giving_up = False  # a ledger that cannot be written must not keep that from being said
         self.before_write: Callable[[], None] = lambda: None
 
     def load(self, number: int) -> Record:
@@ -86,7 +88,8 @@ class LedgerKeeper(BlankKeeper):
         patiently(lambda: self._store(record), never)
         if news:
             self._ledger.note(Carried(record, self._epoch))
-            patiently(self._ledger.write, never)
+            with suppress(PlanpostError) if self.giving_up else nullcontext():
+                patiently(self._ledger.write, never)
 
     def _store(self, record: Record) -> None:
         pass

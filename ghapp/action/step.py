@@ -24,12 +24,17 @@ def run(job: Job, stop: Event) -> int:
     apply_needed = result.wants_apply and job.may_start_apply_job
     described = outputs.describe(job, result.report) if result.report else {}
     outputs.set_outputs(job, {"apply-needed": apply_needed, **described})
-    errors = [outputs.error_line(result.error, title="Planpost")] if result.error else []
+    errors = [outputs.error_line(_with_remedy(result.error), title="Planpost")] if result.error else []
     errors += outputs.error_lines(result.report) if result.report else []
     for line in errors:
         print(line, flush=True)
     # A failed job would skip the apply job, which has the other components to apply and the command to answer.
     return int(bool(errors) and not apply_needed)
+
+
+def _with_remedy(error: str) -> str:
+    unpermitted = "not accessible by integration" in error
+    return f"{error}. Compare the workflow's `permissions` with the example's." if unpermitted else error
 
 
 def _dispatch(job: Job, stop: Event) -> Result:

@@ -57,5 +57,5 @@ def _post(job: Job, number: int, report: Report) -> None:
 
 def _identity(job: Job) -> str:
     """The same in every run of this step, and in no other step, job or leg of a matrix."""
-    place = [job.environ.get(name) for name in ("GITHUB_WORKFLOW", "GITHUB_JOB", "PLANPOST_MATRIX")]
-    return sha256((job.input("name") or repr((place, job.lines("plans")))).encode()).hexdigest()[:16]
+    place = (job.environ.get("GITHUB_WORKFLOW"), job.environ.get("GITHUB_JOB"), job.input("name"), job.lines("plans"))
+    return sha256(repr(place).encode()).hexdigest()[:16]

@@ -34,6 +34,15 @@ def triggered(delivery):
     return None
 
 
+def plan_json(name, actions=("create",)):
+    before, after = ({}, None) if "delete" in actions else (None, {})
+    change = {"actions": actions, "before": before, "after": after}
+    resource = {"address": f"terraform_data.{name}", "mode": "managed", "type": "terraform_data", "name": name}
+    return json.dumps(
+        {"format_version": "1.2", "planned_values": {}, "resource_changes": [resource | {"change": change}]}
+    )
+
+
 @dataclass
 class Ran:
     mode: str
@@ -80,7 +89,7 @@ class ActionDoor:
     def schedule(self, repository):
         self.workflow("schedule", {"repository": {"full_name": repository.full_name}})
 
-    def job(self, event, payload, environ=None, stop=None, permissions=WORKFLOW["permissions"], **inputs):
+    def job(self, event, payload, stop=None, permissions=WORKFLOW["permissions"], **inputs):
         repository = self.hub.repositories[payload["repository"]["full_name"]]
         directory = self.directory / "runs" / str(next(_serial))
         directory.mkdir(parents=True)
@@ -107,7 +116,6 @@ class ActionDoor:
             "GITHUB_TOKEN": token,
             "PLANPOST_DIRECTORY": str(directory),
             **self.environ,
-            **(environ or {}),
         }
         job = read_job(variables, f"{token}\n{'' if restricted else self.secret}")
         code, log = _logged(lambda: run(job, stop or Event()))
