@@ -17,6 +17,8 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+from benchmarks.rig.figures import table
+
 ROOT = Path(__file__).parents[1]
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 PINNED = ("--no-deps", "--require-hashes")
@@ -79,9 +81,8 @@ def main() -> None:
         rounds = [one_round(environment) for _ in range(count)]
     seconds = {name: median(each[name][0] for each in rounds) for name in rounds[0]}
     baseline = next(iter(seconds.values()))
-    print(f"Median of {count}\n\n| Start | Seconds | Times faster | MB on disk |\n|---|---:|---:|---:|")
-    for name, took in seconds.items():
-        print(f"| {name} | {took:.2f} | {baseline / took:.1f} | {rounds[0][name][1]:.0f} |")
+    rows = [(name, took, baseline / took, round(rounds[0][name][1])) for name, took in seconds.items()]
+    table(("Start", f"Seconds, median of {count}", "Times faster", "MB on disk"), *rows)
 
 
 if __name__ == "__main__":

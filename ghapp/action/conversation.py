@@ -18,7 +18,9 @@ from ghapp.pulls.desk import Contended
 from ghapp.render.notices import markdown
 
 USUAL_RECORD_BYTES = 28_000
-LARGEST_RECORD_BYTES = 56_000
+LARGEST_RECORD_BYTES = 60_000
+# A record that has no room for how its applies may end is refused before they begin.
+ENDINGS_BYTES, EACH_ENDING_BYTES = 6_000, 60
 HEADROOM = 2_000  # a record grows between one summary and the next
 
 
@@ -64,7 +66,9 @@ def fitted(envelopes: Envelopes, carried: Carried) -> tuple[msgspec.Raw, int]:
         size = len(envelopes.close(snapshot, "", record.head or "-"))
         if size <= USUAL_RECORD_BYTES:
             break
-    if size > LARGEST_RECORD_BYTES:
+    unbegun = all(hold.stage == "reserved" for hold in record.holds.values())
+    to_come = ENDINGS_BYTES + EACH_ENDING_BYTES * len(record.holds) if unbegun else 0
+    if size + to_come > LARGEST_RECORD_BYTES:
         raise PlanpostError(
             f"What must be remembered of these {len(record.slots)} components does not fit in a comment. "
             "Split the change, or use the App."

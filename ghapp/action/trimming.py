@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ghapp.model.changes import DESTRUCTIVE, Changes, ResourceChange
 from ghapp.model.report import ComponentReport
-from ghapp.pulls.record import Record, Slot
+from ghapp.pulls.record import FINISHED, Record, Slot
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ def _report(report: ComponentReport, cut: Cut) -> ComponentReport:
         return report
     errors = [each for each in report.diagnostics if each.severity == "error"][: max(1, cut.destructive // 10)]
     progress = report.progress
+    if progress and report.status in FINISHED:
+        progress = replace(progress, done=("",) * len(progress.done))
     return replace(
         report,
         diagnostics=tuple(replace(each, summary=each.summary[:200], detail=each.detail[:200]) for each in errors),

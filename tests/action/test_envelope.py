@@ -89,6 +89,17 @@ def test_record_past_the_limit_is_refused():
         fitted(ENVELOPES, Carried(record_of(700, 0)))
 
 
+def test_apply_that_could_outgrow_the_comment_is_not_begun():
+    def reserving(record):
+        record.holds = {slot.state: Hold(name=name, pull=1, head="h", base="b") for name, slot in record.slots.items()}
+        return Carried(record)
+
+    assert fitted(ENVELOPES, reserving(record_of(230, 0)))[1] > USUAL_RECORD_BYTES
+    assert fitted(ENVELOPES, Carried(record_of(400, 0)))[1] > USUAL_RECORD_BYTES
+    with pytest.raises(PlanpostError, match="400 components"):
+        fitted(ENVELOPES, reserving(record_of(400, 0)))
+
+
 @given(st.text(), st.text())
 def test_annotation_stays_one_command(message, title):
     line = error_line(message, title=title)
