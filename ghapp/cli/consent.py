@@ -75,8 +75,6 @@ class Consent:
         if self.auto_approve:
             return
         answer = self._ask(previews, question)
-        if self.local.run.cancel.is_set():
-            raise Cancelled
         if answer is None:
             raise PlanpostError("There was no answer, so nothing was changed. In a script, give --auto-approve.")
         if not answer:
@@ -87,6 +85,8 @@ class Consent:
         subject = "\n" + text.render(Report(components=tuple(reports)), color=color)
         with self._one_question:
             answer = self.local.display.ask(subject, f"{question} Type yes to go on:", self.local.run.cancel)
+        if self.local.run.cancel.is_set():
+            raise Cancelled
         return None if answer is None else answer.lower() in ("yes", "y")
 
     def _refusal(self, plan: ComponentReport) -> Notice | None:

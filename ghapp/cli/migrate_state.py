@@ -9,7 +9,7 @@ import click
 from ghapp.cli.local import Local, working_on
 from ghapp.cli.printing import format_option
 from ghapp.cli.selection import select, selection_options
-from ghapp.cli.statement import state
+from ghapp.cli.statement import show_statement
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
 from ghapp.render import notices
@@ -58,7 +58,7 @@ def command(names: tuple[str, ...], base: str | None, everything: bool, remove_l
         or "No component is affected."
     )
     rows = list(map(_row, targets, migrations))
-    state(
+    show_statement(
         format, title="State migration", components=rows, text=from_markdown(markdown, color=False), markdown=markdown
     )
     raise SystemExit(int(any(each.status == "failed" for each in migrations)))

@@ -7,7 +7,7 @@ import click
 from ghapp.cli.local import working_on
 from ghapp.cli.printing import format_option
 from ghapp.cli.selection import select, selection_options
-from ghapp.cli.statement import state
+from ghapp.cli.statement import show_statement
 from ghapp.model.changes import SENSITIVE
 from ghapp.model.notice import notice
 from ghapp.render import notices
@@ -26,7 +26,7 @@ def command(names: tuple[str, ...], base: str | None, everything: bool, format: 
     lines = (line for name, listing in listings.items() for line in (name, *(f"  {line}" for line in listing)))
     said = (notice("stack.outputs", name=name, listing="\n".join(listing)) for name, listing in listings.items())
     markdown = "\n\n".join(map(notices.markdown, said))
-    state(format, title="Outputs", components=found, text="\n".join(lines), markdown=markdown)
+    show_statement(format, title="Outputs", components=found, text="\n".join(lines), markdown=markdown)
     raise SystemExit(int(any(each.error for each in found)))
 
 

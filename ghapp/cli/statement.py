@@ -11,7 +11,7 @@ from ghapp.render.escaping import clip_markdown
 _COMMENT_CHARACTERS = 16_000  # which fit in a comment however many bytes each takes
 
 
-def state(format: str, *, title: str, components: Sequence[object], text: str, markdown: str) -> None:
+def show_statement(format: str, *, title: str, components: Sequence[object], text: str, markdown: str) -> None:
     if format == "json":
         text = json.encode({"components": components}).decode()
     elif format == "markdown":

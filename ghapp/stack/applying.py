@@ -1,8 +1,9 @@
 """Applies and destroys many components, each as soon as those before it are done."""
 
-from collections.abc import Callable, Iterable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as amend
 
@@ -16,6 +17,8 @@ from ghapp.stack.outcome import Admit, Outcome, carry_out, obstacle, settle, ski
 from ghapp.stack.target import Run, Target
 from ghapp.stack.tracing import Span, traced
 from ghapp.stack.waiting import settled
+
+logger = logging.getLogger(__name__)
 
 __all__ = ["Outcome", "apply_all", "unlock_state"]
 
@@ -79,7 +82,7 @@ class _Turns:
 
     def _apply(self, attempt: Attempt, earlier: Mapping[str, Outcome]) -> Outcome:
         target = attempt.target
-        with ExitStack() as opened:
+        with _closing_quietly() as opened:
             try:
                 session = opened.enter_context(attempt.session(preview=False))
                 fresh = assess_with_hooks(attempt, session)
@@ -99,6 +102,19 @@ class _Turns:
             if refusal := obstacle(attempt, session) or self.admit(target, report):
                 return skipped(report, refusal)
             return carry_out(attempt, session, fresh)
+
+
+@contextmanager
+def _closing_quietly() -> Iterator[ExitStack]:
+    """A failure to tidy up must not cost an apply its outcome."""
+    opened = ExitStack()
+    try:
+        yield opened
+    finally:
+        try:
+            opened.close()
+        except OSError:
+            logger.exception("Could not tidy up after the engine")
 
 
 def _held_back(earlier: Mapping[str, Outcome]) -> Notice | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ghapp.engine import events
+from ghapp.engine.files import read_regular
 from ghapp.engine.session import PlanRun, Session
 from ghapp.model.changes import Changes
 from ghapp.model.components import Protection
@@ -14,6 +15,7 @@ from ghapp.model.report import ComponentReport
 from ghapp.plan.changes import summarise
 from ghapp.plan.digest import Digester
 from ghapp.plan.document import Plan, load
+from ghapp.repo.hcl import configuration_files
 from ghapp.review.protection import excesses, protected, unprotected
 from ghapp.stack import protections
 from ghapp.stack.attempt import Attempt
@@ -63,7 +65,7 @@ def assess(attempt: Attempt, session: Session) -> Assessment:
     report = attempt.report("failed", relay=run.relay, toolchain=session.toolchain())
     if shown.json:
         plan = load(shown.json, "The plan")
-        report = _described(attempt, session, report, plan)
+        report = _described(attempt, session, report, plan, None)
     elif "plan" in run.timings and not run.timed_out:
         attempt.learn_stored_state(session)
     return Assessment(replace(report, diagnostics=attempt.diagnostics(run.diagnostics)), lacks=missing)
@@ -86,7 +88,8 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
     report = attempt.report("changes", new=not plan.has_state, relay=run.relay, toolchain=session.toolchain())
     if misplaced := _misplaced_state(attempt, report.new):
         return Assessment(replace(report, status="failed", new=False, notices=(misplaced,)))
-    report = _described(attempt, session, report, plan)
+    digester = _digester(attempt, session)
+    report = _described(attempt, session, report, plan, digester)
     assert report.changes
     idle = report.changes.no_changes
     warning = None if idle else disposable_state(target, attempt.run)
@@ -96,10 +99,10 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
         new=report.new or (idle and target.destroying),
         diagnostics=attempt.diagnostics(run.diagnostics),
         notices=(*report.notices, *([warning] if warning else ())),
-        digest=_digester(attempt).digest(plan),
+        digest=digester.digest(plan),
     )
     if attempt.run.on_unabridged:
-        everything = summarise(plan, attempt.redactor_for(plan, "all"), _digester(attempt), detailed=None)
+        everything = summarise(plan, attempt.redactor_for(plan, "all"), digester, detailed=None)
         attempt.run.on_unabridged(replace(report, changes=everything))
     return Assessment(report, run, plan)
 
@@ -112,11 +115,13 @@ def _misplaced_state(attempt: Attempt, new: bool) -> Notice | None:
     return notice("stack.stale_state", name=target.name, receipt=receipt.name) if receipt else None
 
 
-def _described(attempt: Attempt, session: Session, report: ComponentReport, plan: Plan) -> ComponentReport:
+def _described(
+    attempt: Attempt, session: Session, report: ComponentReport, plan: Plan, digester: Digester | None
+) -> ComponentReport:
     target = attempt.target
     with attempt.phase("summary"):
         attempt.learn(plan)
-        changes = summarise(plan, attempt.redactor, _digester(attempt))
+        changes = summarise(plan, attempt.redactor, digester)
     downloaded, notices = _downloaded(attempt, session) if protections.destroys_in_modules(changes) else ((), ())
     return replace(
         report,
@@ -138,9 +143,12 @@ def _downloaded(attempt: Attempt, session: Session) -> tuple[tuple[Protection, .
         return now, (notice("stack.base_modules_unread"),)
 
 
-def _digester(attempt: Attempt) -> Digester:
+def _digester(attempt: Attempt, session: Session) -> Digester:
     target = attempt.target
-    return Digester(attempt.run.digest_key, str(target.checkout.resolve()), target.guards.volatile)
+    root = session.root
+    names = configuration_files((file.name for file in root.iterdir()), session.toolchain().engine)
+    code = b"\n".join(read_regular(root / name, follow=True) or b"" for name in names).decode(errors="replace")
+    return Digester(attempt.run.digest_key, str(target.checkout.resolve()), target.guards.volatile, root_code=code)
 
 
 def disposable_state(target: Target, run: Run) -> Notice | None:

@@ -108,9 +108,10 @@ class Attempt:
             self.redactor.learn_outputs({"state": {"sensitive": True, "value": marked}})
 
     def learn_stored_state(self, session: Session) -> bool:
+        """Says whether it could be read."""
         try:
             self.learn_state(session.pull_state())
-        except (EngineError, Cancelled):
+        except (PlanpostError, OSError, Cancelled):
             return False
         return True
 
@@ -137,8 +138,11 @@ class Attempt:
             self._activity.follow(event)
 
     def log(self, redacted: str) -> None:
-        for line in redacted.splitlines():
-            self.run.on_log(self.target.name, line)
+        try:
+            for line in redacted.splitlines():
+                self.run.on_log(self.target.name, line)
+        except Exception:  # a lost line must not cost an apply its outcome
+            logger.exception("Could not log for %s", self.target.name)
 
     def diagnostics(self, raw: Iterable[RawDiagnostic]) -> tuple[Diagnostic, ...]:
         path = self.target.component.path

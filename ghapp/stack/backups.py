@@ -1,7 +1,7 @@
 """Copies of a state, kept in its root module from before a migration.
 
-The engines give a state a new lineage when they first write it to a backend, so nothing in two states shows that one
-came from the other. A backup's name does: once the state has arrived, it names the destination too.
+A backend may give a state a new lineage and serial, and each copy counts on by itself, so nothing in two states shows
+that one came from the other. A backup's name does: once the state has arrived, it names the destination too.
 """
 
 from dataclasses import dataclass

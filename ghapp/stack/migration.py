@@ -8,6 +8,7 @@ from typing import Literal
 from ghapp.engine.files import read_regular
 from ghapp.engine.session import Session
 from ghapp.engine.state import local_file, recorded_backend
+from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.stack.attempt import Attempt
@@ -41,14 +42,14 @@ def migrate(attempt: Attempt, before: Before | None, *, remove_local: bool) -> M
     pending = [each for each in sources if not (present and _has_arrived(each.state, present, backups, attempt))]
     if not pending:
         said = notice("stack.already_migrated" if present else "stack.no_state_found", backend=component.backend.type)
-        if present and any(each.state.objects == present.objects for each in sources):
-            _revive(present, backups)
+        if present:
+            _revive(present, sources, backups, component)
         return Migration("skipped", (said, *_local_copies(attempt, sources, remove_local)))
     live = [each for each in pending if not backups.receipts(each.state)]
     source, *rivals = live or pending
     if rivals := [each for each in rivals if each.state.objects != source.state.objects]:
         return Migration("failed", (notice("stack.two_states", places=[each.place for each in (source, *rivals)]),))
-    if present and not _may_replace(present, source.state, backups):
+    if present and present.objects and not backups.receipts(present):
         return Migration("failed", (notice("stack.destination_taken", place=source.place, held=present.managed),))
     backup = _move(attempt, source.state, present, backups)
     said = notice(
@@ -101,32 +102,25 @@ def _source(place: str, content: bytes | None, file: Path | None = None) -> list
 def _has_arrived(state: Snapshot, present: Snapshot, backups: Backups, attempt: Attempt) -> bool:
     return (
         state.objects == present.objects
-        or (state.lineage == present.lineage and state.serial < present.serial)
         or backups.receipt(state, attempt.target.component).exists()
         or bool(present.objects and backups.receipts(state))  # a leftover never displaces anything
     )
 
 
-def _may_replace(present: Snapshot, state: Snapshot, backups: Backups) -> bool:
-    """Only what is empty, an earlier version of this state, or the leftover of an earlier migration."""
-    is_earlier = present.lineage == state.lineage and present.serial < state.serial
-    return not present.objects or is_earlier or bool(backups.receipts(present))
-
-
-def _revive(present: Snapshot, backups: Backups) -> None:
-    """A leftover that still equals its successor is current again."""
-    if receipts := backups.receipts(present):
-        backups.save(present)
-        for receipt in receipts:
-            receipt.unlink()
+def _revive(present: Snapshot, sources: Iterable[Source], backups: Backups, component: Component) -> None:
+    """A leftover that still equals its successor is current again, and the successor becomes the leftover."""
+    receipts = backups.receipts(present)
+    for source in sources:
+        if receipts and source.state.objects == present.objects:
+            backups.save(source.state).replace(backups.receipt(source.state, component))
+            for receipt in receipts:
+                receipt.unlink(missing_ok=True)
 
 
 def _move(attempt: Attempt, state: Snapshot, present: Snapshot | None, backups: Backups) -> Path:
     backup = backups.save(state)
-    if present and present.objects and not backups.receipts(present):
-        backups.save(present)
     with attempt.session(preview=False) as session:
-        session.push_state(state.succeeding(present) if present else state.content)
+        session.push_state(state.succeeding(present or state))
         _verify(session, state, backup)
     return backup.replace(backups.receipt(state, attempt.target.component))
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ghapp.engine.session import ApplyRun, Session
+from ghapp.model.changes import Diagnostic
 from ghapp.model.errors import Cancelled
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport, Status
@@ -77,8 +78,7 @@ def carry_out(attempt: Attempt, session: Session, fresh: Assessment) -> Outcome:
     outcome = _noting(Outcome(report, started=True, end_known=result.end_known and not stranded), *aftermath)
     if not result.ok and result.end_known and result.errored_state is None:
         outcome = _with_remainder(attempt, session, fresh, outcome)
-    _learn_new_secrets(attempt, session, result, activity)
-    diagnostics = tuple(dict.fromkeys((*report.diagnostics, *attempt.diagnostics(result.diagnostics))))
+    diagnostics = tuple(dict.fromkeys((*report.diagnostics, *_redacted(attempt, session, result, activity))))
     outcome = amend(outcome, report=replace(outcome.report, diagnostics=diagnostics))
     return settle(attempt, session, outcome) if result.ok else outcome
 
@@ -117,12 +117,18 @@ def _with_remainder(attempt: Attempt, session: Session, approved: Assessment, ou
     return outcome
 
 
-def _learn_new_secrets(attempt: Attempt, session: Session, result: ApplyRun, activity: Activity) -> None:
-    """The state is read only when there is text to show that could quote it."""
-    quotable = activity.withheld or result.diagnostics or attempt.target.guards.hooks.after_apply
+def _redacted(attempt: Attempt, session: Session, result: ApplyRun, activity: Activity) -> tuple[Diagnostic, ...]:
+    """The apply may have made secrets that only the new state can point out. Logs what had to wait for that."""
+    if not (activity.withheld or result.diagnostics or attempt.target.guards.hooks.after_apply):
+        return ()
     attempt.learn_state(result.errored_state)
-    if result.errored_state is not None or (quotable and attempt.learn_stored_state(session)):
+    if result.errored_state is not None or attempt.learn_stored_state(session):
         attempt.log(attempt.redactor.text("\n".join(activity.withheld)))
+        return attempt.diagnostics(result.diagnostics)
+    # A provisioner's error quotes its command and output.
+    return attempt.diagnostics(
+        each | {"detail": ""} if "provisioner" in each["summary"] else each for each in result.diagnostics
+    )
 
 
 def settle(attempt: Attempt, session: Session, outcome: Outcome) -> Outcome:

@@ -40,7 +40,7 @@ def _after_scheme(header: str) -> list[str]:
 
 class _Instance(msgspec.Struct):
     attributes: Any = None
-    sensitive_attributes: list[list[dict[str, Any]]] = []
+    sensitive_attributes: list[list[dict[str, Any]]] | None = None
 
 
 class _Resource(msgspec.Struct):
@@ -57,7 +57,7 @@ def marked_in_state(content: bytes) -> list[Any]:
     state = msgspec.json.decode(content, type=_State)
     outputs = [output.get("value") for output in state.outputs.values() if output.get("sensitive")]
     instances = (instance for resource in state.resources for instance in resource.instances)
-    return outputs + [_at(each.attributes, path) for each in instances for path in each.sensitive_attributes]
+    return outputs + [_at(each.attributes, path) for each in instances for path in each.sensitive_attributes or ()]
 
 
 def _at(value: Any, path: list[dict[str, Any]]) -> Any:

@@ -46,6 +46,6 @@ class Snapshot:
         return hashlib.sha256(f"{self.lineage} {self.serial}".encode()).hexdigest()[:12]
 
     def succeeding(self, other: "Snapshot") -> bytes:
-        """The same records as the next version of another state, which the engine accepts there without force."""
+        """The same records as the next version of a state, which the engine accepts there without force."""
         fields = msgspec.json.decode(self.content, type=dict[str, msgspec.Raw])
         return msgspec.json.encode({**fields, "lineage": other.lineage, "serial": other.serial + 1})

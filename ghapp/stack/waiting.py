@@ -10,10 +10,13 @@ from ghapp.engine.events import RawDiagnostic
 from ghapp.model.changes import Action
 from ghapp.model.notice import notice
 from ghapp.model.report import ComponentReport
-from ghapp.plan.addresses import block_of
-from ghapp.plan.upstream import READS_STATE
+from ghapp.plan.addresses import ANY_KEY, block_of
 from ghapp.stack.target import Target
 
+_TRAVERSAL = re.compile(
+    rf"(?P<reader>data\.(?:terraform_remote_state|tfe_outputs)\.[\w-]+)(?:{ANY_KEY.pattern})?\.\w+"
+    r'(?:(?:\.|\[")(?P<output>[\w-]+))?'
+)
 _NO_ATTRIBUTE = re.compile(r'attribute named "([^"]+)"')
 
 
@@ -43,10 +46,10 @@ def _lack(error: RawDiagnostic) -> Lack | None:
     if summary not in ("Unsupported attribute", "Invalid index"):
         return None
     values = (error.get("snippet") or {}).get("values") or ()
-    use = next(filter(None, (READS_STATE.match(value["traversal"]) for value in values)), None)
-    reader = use and f"data.{use['reader']}"
-    if use and (output := use["name"] or use["key"]):
-        return Lack(reader, output, within=True)
+    use = next(filter(None, (_TRAVERSAL.match(value["traversal"]) for value in values)), None)
+    reader = use["reader"] if use else None
+    if use and use["output"]:
+        return Lack(reader, use["output"], within=True)
     attribute = _NO_ATTRIBUTE.search(error["detail"])
     return Lack(reader, attribute[1]) if attribute else None
 

@@ -12,11 +12,17 @@ def wait_for(path):
         time.sleep(0.05)
 
 
-def test_fresh_stack_applies_in_one_go(stack, engine):
-    repo = stack(chain(), engine)
+def test_fresh_stack_applies_in_one_go(stack):
+    repo = stack(chain())
     assert list(repo.apply().statuses.items()) == [("network", "applied"), ("db", "applied"), ("app", "applied")]
     (_, app) = json.loads((repo.root / "app/terraform.tfstate").read_text())["resources"]
     assert app["instances"][0]["attributes"]["input"]["value"] == "vpc-one"
+
+
+def test_dependant_of_an_unapplied_upstream_is_not_applied(stack):
+    result = stack(chain()).apply("db", code=1)
+    assert result.statuses == {"db": "skipped"}
+    assert "`network` does not have yet" in result.said("db")
 
 
 def test_each_plan_that_was_not_shown_is_asked_about(stack):

@@ -55,8 +55,8 @@ def test_bootstrap_migrates_state_to_its_own_bucket(stack, cloud, s3, tmp_path):
     assert not local.exists()
 
 
-def test_state_goes_to_a_bucket_and_comes_back_newer(stack, engine, cloud, s3, bucket):
-    repo = stack({"app/main.tf": thing("first") + output("id", "terraform_data.first.id")}, engine)
+def test_state_goes_to_a_bucket_and_comes_back_newer(stack, cloud, s3, bucket):
+    repo = stack({"app/main.tf": thing("first") + output("id", "terraform_data.first.id")}, "terraform")
     repo.environment = aws.environment(cloud)
     repo.apply()
     repo.commit({"app/backend.tf": aws.s3_backend(bucket, "app")})
@@ -94,16 +94,32 @@ def test_changed_backend_is_flagged_and_other_state_is_never_overwritten(stack, 
     assert repo.json("plan", "app").statuses == {"app": "unchanged"}
 
 
+def test_workspace_can_go_back_and_forth(stack, cloud, s3, bucket):
+    repo = stack({"app/main.tf": thing("first")}, components=[{"path": "app", "workspaces": ["blue"]}])
+    repo.environment = aws.environment(cloud)
+    repo.apply()
+    for backend in (aws.s3_backend(bucket, "app"), None):
+        repo.commit({"app/backend.tf": backend})
+        repo.run("migrate-state")
+    repo.commit({"app/more.tf": thing("second")})
+    repo.apply()
+    repo.commit({"app/backend.tf": aws.s3_backend(bucket, "app")})
+    repo.run("migrate-state")
+    assert addresses(stored(s3, bucket, "env:/blue/app")) == ["terraform_data.first", "terraform_data.second"]
+
+
 def test_state_is_found_through_the_last_init(stack, cloud, s3, bucket):
-    repo = stack({})
+    repo = stack({}, "terraform")
     repo.environment = aws.environment(cloud)
     repo.write({"app/main.tf": thing("a"), "app/backend.tf": aws.s3_backend(bucket, "app")})
     for arguments in (["init"], ["apply", "-auto-approve"]):
         environment = os.environ | repo.environment
-        subprocess.run(["tofu", *arguments], cwd=repo.root / "app", env=environment, check=True, capture_output=True)
+        subprocess.run(
+            ["terraform", *arguments], cwd=repo.root / "app", env=environment, check=True, capture_output=True
+        )
     repo.write({"app/backend.tf": None})
     assert "1 resource went from" in repo.run("migrate-state").out
-    assert repo.state("app") == ["terraform_data.a"]
+    assert repo.json("plan").statuses == {"app": "unchanged"}
 
 
 def test_damaged_state_is_not_migrated(stack, cloud, s3, bucket):

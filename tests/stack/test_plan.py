@@ -208,6 +208,8 @@ def test_drift_tells_outside_changes_from_unapplied_code(stack, tmp_path):
     found = repo.json("drift", "--detailed-exitcode", code=2)
     assert "Changed outside the engine: `local_file.page`." in found.said("site")
     assert "its code" in found.said("queue")
+    # The refresh leaves nothing in the state to destroy.
+    assert repo.json("destroy", "site").statuses == {"site": "skipped"}
 
 
 def test_options_that_do_not_fit_are_refused(stack):
@@ -218,14 +220,14 @@ def test_options_that_do_not_fit_are_refused(stack):
     assert "PLANPOST_RELAY must be on or off" in repo.run("plan", code=1).err
 
 
-def test_output_masks_sensitive_values_and_their_copies(stack, engine):
+def test_output_masks_sensitive_values_and_their_copies(stack):
     code = thing("secret", 'sensitive("${terraform_data.seed.id}-pw")') + thing("seed")
     outputs = (
         output("marked", "terraform_data.seed.input", sensitive=True)
         + output("copy", '{ url = "db://${nonsensitive(terraform_data.secret.input)}@host", port = 5432 }')
         + output("name", '"café"')
     )
-    repo = stack({"app/main.tf": code + outputs, "new/main.tf": thing("a")}, engine)
+    repo = stack({"app/main.tf": code + outputs, "new/main.tf": thing("a")})
     repo.apply("app")
     app, new = json.loads(repo.json("output").out)["components"]
     assert app["outputs"] == {"marked": "(sensitive)", "copy": {"url": "(sensitive)", "port": 5432}, "name": "café"}
