@@ -144,7 +144,7 @@ class Door:
         except Exception as error:
             log.warning("That could not be said on the pull request: %s", error)
             return None
-        return _current(flow)
+        return flow.report
 
     def _advance(self, number: int) -> Result:
         job, ledger = self._job, self._ledger
@@ -157,7 +157,7 @@ class Door:
             sender = job.payload["sender"]["login"]
             return Result(wants_apply=job.event != "issue_comment" or Hub(job).can_write(sender))
         keeper.flush()
-        record, report = flow.record, _current(flow)
+        record, report = flow.record, flow.report
         if job.read_only:
             report = replace(report, alerts=(*report.alerts, notice("action.read_only", head=flow.pull.head)))
         unnoted = bool(ledger and not ledger.damage and ledger.holds_of(number).keys() != record.holds.keys())
@@ -225,10 +225,3 @@ class Door:
             stop_planning=self._stop,
             stop_applying=self._stop,
         )
-
-
-def _current(flow: Flow) -> Report:
-    """Without the plans of earlier heads, which the record keeps while this one cannot be planned."""
-    record, report = flow.record, flow.report
-    planned = (each for each in report.components if record.slots[each.name].head == record.head)
-    return replace(report, components=tuple(planned))

@@ -17,7 +17,7 @@ from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.facts import candidate, gather, verdicts
 from ghapp.pulls.previews import arrange
-from ghapp.pulls.record import AuditEntry, AuditEvent, Hold, Slot
+from ghapp.pulls.record import FINISHED, AuditEntry, AuditEvent, Hold, Slot
 from ghapp.pulls.scope import Item
 from ghapp.render import notices
 from ghapp.review import gates
@@ -145,8 +145,8 @@ class Applying:
                 failure = {"diagnostics": report.diagnostics, "notices": report.notices}
                 slot.report = replace(slot.report, status="failed", **failure)
             else:
-                settled = replace(slot.report, status="applied", digest=None, diagnostics=(), notices=report.notices)
-                slot.report, slot.unsettled = settled if slot.unsettled else report, False
+                resumed = replace(slot.report, status="applied", diagnostics=(), notices=report.notices)
+                slot.report, slot.unsettled = resumed if slot.unsettled else report, outcome.unsettled
                 self._replanned.append(target.name)
             self._board.outlook.live.pop(target.name, None)
             self._board.save()
@@ -162,7 +162,7 @@ class Applying:
     def _note_ending(self, item: Item, slot: Slot, outcome: Outcome) -> None:
         record, report, state = self._record, outcome.report, item.component.state
         approved, succeeded = slot.report.digest, outcome.unsettled or report.status in ("applied", "destroyed")
-        slot.unsettled = outcome.unsettled and not outcome.halted
+        slot.unsettled = outcome.unsettled
         # Until a rescued state has been pushed, any plan would make its resources a second time.
         rescued = any(each.code.endswith(".rescued") for each in report.notices)
         record.holds[state].stage = "applied" if outcome.end_known and not rescued else "interrupted"
@@ -223,8 +223,8 @@ class Applying:
 
 
 def _answer(slots: dict[str, Slot]) -> list[Notice]:
-    done = [name for name, slot in slots.items() if slot.finished]
-    failed = [name for name, slot in slots.items() if not slot.finished and not slot.refusal]
+    done = [name for name, slot in slots.items() if slot.report.status in FINISHED and not slot.refusal]
+    failed = [name for name, slot in slots.items() if name not in done and not slot.refusal]
     said = [notice("commands.applied", done=done, failed=failed)] if done or failed or not slots else []
     reasons: dict[str, list[str]] = {}
     for name, slot in slots.items():

@@ -199,9 +199,7 @@ class Flow:
             record.automerge = self.pull.head if applied else None
         self._board.save()
         self._wake({slot.state for slot in record.slots.values()}, downstream=code)
-        if (
-            self._desk.stop_planning.is_set()
-        ):  # the plans that would come before the next edit are about to be cancelled
+        if self._desk.stop_planning.is_set():  # the plans that precede the next edit will be cancelled
             self._board.publish()
 
     def _abandon_request(self, why: Notice) -> None:

@@ -67,7 +67,7 @@ class Slot(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def finished(self) -> bool:
-        return self.report.status in FINISHED
+        return self.report.status in FINISHED and not self.unsettled
 
 
 class PostedCheck(Struct, frozen=True):

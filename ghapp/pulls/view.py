@@ -49,9 +49,9 @@ def report(record: Record, outlook: Outlook) -> Report:
 
 
 def stored_report(record: Record) -> Report:
-    """What the comment last said, without a job's outlook."""
-    outlook = Outlook(live=record.live)
-    components = _components(record, outlook)
+    """What the comment last said. A record keeps an earlier head's plans while this one cannot be planned."""
+    current = {*record.live, *(name for name, slot in record.slots.items() if slot.final or slot.head == record.head)}
+    components = tuple(each for each in _components(record, Outlook(live=record.live)) if each.name in current)
     return Report(components=components, commit=record.head, alerts=record.alerts, next_steps=record.next_steps)
 
 
@@ -64,18 +64,19 @@ def _components(record: Record, outlook: Outlook) -> tuple[ComponentReport, ...]
 def _component(name: str, slot: Slot, record: Record, outlook: Outlook) -> ComponentReport:
     if record.phase == "closed" and slot.report.status == "planning":
         return replace(slot.report, status="skipped")
-    extra = [each for each in (slot.receipt, slot.refusal) if each]
+    extra = [slot.receipt] if slot.receipt else []
+    if slot.refusal:
+        extra.append(notice("pulls.refused", why=notices.markdown(slot.refusal)))
     item = outlook.items.get(name)
     if item and not slot.final:
-        if item.holder is not None:
+        if item.holder is not None and not (slot.refusal and slot.refusal.code == "gates.held"):
             extra.append(notice("gates.held", number=item.holder))
         if item.unapplied and not slot.finished:
             extra.append(notice("pulls.includes_unapplied", numbers=list(item.unapplied)))
     for each in slot.report.notices:
         if each.code == "stack.state_locked":
             extra.append(notice("pulls.unlock_state", name=name, lock_id=each.facts["lock_id"]))
-    distinct = [each for index, each in enumerate(extra) if each not in extra[:index]]
-    return replace(slot.report, notices=(*slot.report.notices, *distinct))
+    return replace(slot.report, notices=(*slot.report.notices, *extra))
 
 
 def _alerts(record: Record, outlook: Outlook) -> Iterator[Notice]:

@@ -48,7 +48,7 @@ class Outline:
         self.stateless = [each.name for each in unchanged if _has_no_state(each)]
         self.unchanged = [each.name for each in unchanged if not _has_no_state(each)]
         self.listed = [each for each in components if each.status != "unchanged"]
-        self.runs = _gather(components, _run_details)
+        self.runs = _gather(components, _why) + _gather(components, _how)
         self.hides = any(_hides_values(section) for section in self.sections)
         self._rows = [_component_row(each) for each in self.listed]
 
@@ -243,16 +243,16 @@ def _pool_row(action: Action, pool: NodePool) -> tuple[str, ...]:
     return *names, *sizes, f"**{action}**" if action in DESTRUCTIVE else action
 
 
-def _run_details(component: ComponentReport) -> Iterator[str]:
-    """Lines of Markdown about why and how it was planned."""
+def _why(component: ComponentReport) -> Iterator[str]:
     if component.reasons:
         more = len(component.reasons) - 5
         yield "; ".join(map(prose, component.reasons[:5])) + (f"; and {more:,} more" if more > 0 else "")
+
+
+def _how(component: ComponentReport) -> Iterator[str]:
     if toolchain := component.toolchain:
         providers = [f"{source.rpartition('/')[2]} {version}" for source, version in toolchain.providers.items()]
         using = f" with {codes(providers)}" if providers else ""
         yield f"{_ENGINES[toolchain.engine]} {code(toolchain.version)}{using}{_RELAY[component.relay]}"
     if component.age is not None and component.status == "unchanged":
         yield f"result kept from {duration(component.age)} ago"
-    if component.timings:
-        yield ", ".join(f"{prose(phase)} {duration(seconds)}" for phase, seconds in component.timings.items())

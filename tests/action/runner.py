@@ -36,12 +36,9 @@ def wheelhouse():
 
 
 def in_namespace(*command):
-    loopback_up = 'ip link set lo up && exec "$@"'
-    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/sbin"])
     return subprocess.run(
-        ["unshare", "--map-root-user", "--net", "sh", "-c", loopback_up, "sh", *map(str, command)],
+        ["unshare", "--map-root-user", "--net", sys.executable, "-m", "tests.support.loopback", *map(str, command)],
         cwd=ROOT,
-        env=os.environ | {"PATH": path},
         capture_output=True,
         text=True,
     )

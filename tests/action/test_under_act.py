@@ -25,7 +25,7 @@ def test_action_plans_and_applies(tmp_path):
 
 def plan_approve_apply_and_merge(world):
     door, seen = world.door, world.states / "seen"
-    spying = provisioner(f"env > {seen}; cat /proc/$(ps -o ppid= -p $PPID | tr -d ' ')/environ > {seen}-above")
+    spying = provisioner(f"env > {seen}; cat /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ > {seen}-above")
     world.start(world.root("a", data("x")))
     pull = world.open(world.root("a", data("x", "v2"), data("spy", "v1", spying)) | world.root("b", data("y")))
     assert "terraform_data.spy" in summary(pull)

@@ -330,3 +330,23 @@ def test_rewritten_branch_is_no_dead_end(world):
     world.say(pull, "/unlock a")
     world.say(pull, "/apply")
     assert world.values("a").keys() == {"x", "y"}
+
+
+def test_halted_and_failed_hooks_resume_on_apply(world):
+    script = f'[ "$PLANPOST_COMPONENT" != a ] || exit $(cat {world.states}/code)'
+    hooks = {"after_apply": [{"run": ["sh", "hook.sh"]}]}
+    stages = {"stages": ["a", "b"]}
+    world.start(config=json.dumps({"engine": "opentofu", "apply": stages, "hooks": hooks}), files={"hook.sh": script})
+    roots = world.root("a", data("x", "v1", world.noting("a"))) | world.root("b", data("y", "v1", world.noting("b")))
+    pull = world.approved(roots | {"hook.sh": "exit 0"})
+    (world.states / "code").write_text("1")
+    world.merge(pull)
+    assert (world.trace(), conclusion(pull, "apply")) == (["a"], "failure")
+    (world.states / "code").write_text("75")
+    world.say(pull, "/apply")
+    assert world.trace() == ["a"]
+    assert "halted" in summary(pull)
+    assert conclusion(pull, "apply") == "action_required"
+    (world.states / "code").write_text("0")
+    world.say(pull, "/apply")
+    assert (world.trace(), conclusion(pull, "apply")) == (["a", "b"], "success")

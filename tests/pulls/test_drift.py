@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.world import conclusion, data, summary
+from tests.support.world import data
 
 
 def config(**keys):
@@ -72,21 +72,3 @@ def test_held_component_is_not_drift(world):
     world.say(world.approved(world.root("a", data("x", "v2"))), "/apply")
     next_round(world)
     assert not world.repo.issues
-
-
-def test_halted_and_failed_hooks_resume_on_apply(world):
-    script = f'[ "$PLANPOST_COMPONENT" != a ] || exit $(cat {world.states}/code)'
-    hooks = {"after_apply": [{"run": ["sh", "hook.sh"]}]}
-    stages = {"stages": ["a", "b"]}
-    world.start(config=json.dumps({"engine": "opentofu", "apply": stages, "hooks": hooks}), files={"hook.sh": script})
-    roots = world.root("a", data("x", "v1", world.noting("a"))) | world.root("b", data("y", "v1", world.noting("b")))
-    pull = world.approved(roots | {"hook.sh": "exit 0"})
-    (world.states / "code").write_text("1")
-    world.merge(pull)
-    assert (world.trace(), conclusion(pull, "apply")) == (["a"], "failure")
-    (world.states / "code").write_text("75")
-    world.say(pull, "/apply")
-    assert world.trace() == ["a"]
-    assert "halted" in summary(pull)
-    world.say(pull, "/apply")
-    assert (world.trace(), conclusion(pull, "apply")) == (["a", "b"], "success")

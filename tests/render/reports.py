@@ -93,7 +93,7 @@ def risky():
                 diagnostics=(
                     Diagnostic(summary="Argument is deprecated", severity="warning", address="aws_eip.nat[0]"),
                 ),
-                timings={"init": 0.4, "plan": 12.0},
+                reasons=("live/db/main.tf changed",),
             ),
             component("live/cluster", changes=planned(pool), replace=(pool["address"],), age=240),
             component(
