@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import click
 
 from ghapp.cli.consent import Consent, consent_options, finish
-from ghapp.cli.local import plain_option, replace_option, verbose_option, working_on
-from ghapp.cli.printing import format_option, values_option
+from ghapp.cli.local import planning_options, replace_option, working_on
 from ghapp.cli.selection import select, selection_options
 from ghapp.model.notice import notice
 from ghapp.model.report import ComponentReport
@@ -20,10 +19,7 @@ from ghapp.stack.target import Target
 @selection_options
 @consent_options
 @replace_option
-@plain_option
-@values_option
-@format_option
-@verbose_option
+@planning_options
 def command(
     names: tuple[str, ...],
     base: str | None,

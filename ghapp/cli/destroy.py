@@ -3,8 +3,7 @@
 import click
 
 from ghapp.cli.consent import Consent, consent_options, finish
-from ghapp.cli.local import plain_option, verbose_option, working_on
-from ghapp.cli.printing import format_option, values_option
+from ghapp.cli.local import planning_options, working_on
 from ghapp.cli.selection import select, selection_options
 from ghapp.cli.teardown import exclude_option, preview_destroy
 from ghapp.model.notice import notice
@@ -18,10 +17,7 @@ from ghapp.stack.outcome import skipped
 @exclude_option
 @click.option("--continue-on-error", is_flag=True, help="After a failure, go on with what does not lie beneath it.")
 @consent_options
-@plain_option
-@values_option
-@format_option
-@verbose_option
+@planning_options
 def command(
     names: tuple[str, ...],
     base: str | None,

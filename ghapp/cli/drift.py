@@ -3,8 +3,8 @@
 import click
 from msgspec.structs import replace
 
-from ghapp.cli.local import plain_option, verbose_option, working_on
-from ghapp.cli.printing import detailed_exitcode_option, exit_code, format_option, show, values_option
+from ghapp.cli.local import planning_options, working_on
+from ghapp.cli.printing import detailed_exitcode_option, exit_code, show
 from ghapp.cli.selection import select, selection_options
 from ghapp.model.report import ComponentReport, Report
 from ghapp.model.settings import Values
@@ -15,11 +15,8 @@ from ghapp.stack.target import Target
 
 @click.command("drift")
 @selection_options
-@plain_option
-@values_option
-@format_option
+@planning_options
 @detailed_exitcode_option
-@verbose_option
 def command(
     names: tuple[str, ...],
     base: str | None,

@@ -16,7 +16,8 @@ import click
 from msgspec.structs import replace
 
 from ghapp.cli.live import Display, display
-from ghapp.cli.selection import Selection
+from ghapp.cli.printing import format_option, values_option
+from ghapp.cli.selection import Command, Selection
 from ghapp.engine.cache import remove
 from ghapp.engine.environment import inherited
 from ghapp.model.components import Affected, Component
@@ -31,11 +32,16 @@ from ghapp.stack.order import in_run_order
 from ghapp.stack.target import Run, Target, target_for
 from ghapp.stack.tracing import traced
 
-plain_option = click.option("--plain", is_flag=True, help="Preview with the plain engine, without the schema relay.")
 replace_option = click.option("--replace", metavar="ADDRESS", multiple=True, help="Replace this resource. Repeatable.")
-verbose_option = click.option("--verbose", is_flag=True, help="Print the redacted log to standard error.")
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def planning_options(command: Command) -> Command:
+    """Gives the command `plain`, `values`, `format` and `verbose`."""
+    plain = click.option("--plain", is_flag=True, help="Preview with the plain engine, without the schema relay.")
+    verbose = click.option("--verbose", is_flag=True, help="Print the redacted log to standard error.")
+    return plain(values_option(format_option(verbose(command))))
 
 
 @dataclass
@@ -44,7 +50,7 @@ class Local:
     run: Run
     display: Display
     values: Values | None
-    keep: bool = False  # the scratch directory, which is all that tells how an engine that died got on
+    keep: bool = False  # the scratch directory, when it holds the only record of what an apply did
 
     def targets(self, replace: tuple[str, ...] = ()) -> list[Target]:
         affected = self.selection.affected
@@ -70,7 +76,7 @@ class Local:
 
     def tidy(self) -> None:
         if self.keep:
-            self.display.say(f"The engine's own output is kept in {self.run.scratch}")
+            self.display.say(f"The engine's own files are kept in {self.run.scratch}")
         else:
             remove(self.run.scratch)
 

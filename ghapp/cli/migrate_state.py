@@ -40,27 +40,10 @@ def command(names: tuple[str, ...], base: str | None, everything: bool, remove_l
             local.run,
             lambda attempt: migrate(attempt, previous.get(attempt.target.name), remove_local=remove_local),
         )
-    migrations = [
-        Migration("failed", (notice("stack.not_migrated", error=str(each)),))
-        if isinstance(each, PlanpostError)
-        else each
-        for each in results
-    ]
-    markdown = (
-        "\n\n".join(
-            notices.markdown(
-                notice(
-                    "stack.migration", name=target.name, status=each.status, said=[*map(notices.markdown, each.notices)]
-                )
-            )
-            for target, each in zip(targets, migrations, strict=True)
-        )
-        or "No component is affected."
-    )
-    rows = list(map(_row, targets, migrations))
-    show_statement(
-        format, title="State migration", components=rows, text=from_markdown(markdown, color=False), markdown=markdown
-    )
+    migrations = [_failed(each) if isinstance(each, PlanpostError) else each for each in results]
+    markdown = "\n\n".join(map(_paragraph, targets, migrations)) or "No component is affected."
+    rows, text = list(map(_row, targets, migrations)), from_markdown(markdown, color=False)
+    show_statement(format, title="State migration", components=rows, text=text, markdown=markdown)
     raise SystemExit(int(any(each.status == "failed" for each in migrations)))
 
 
@@ -88,6 +71,15 @@ def _history(local: Local) -> Iterator[Survey]:
             with suppress(PlanpostError):
                 yield survey(git.tree(commit))
             commit = git.resolve(f"{commit}^")
+
+
+def _failed(error: PlanpostError) -> Migration:
+    return Migration("failed", (notice("stack.not_migrated", error=str(error)),))
+
+
+def _paragraph(target: Target, migration: Migration) -> str:
+    said = [notices.markdown(each) for each in migration.notices]
+    return notices.markdown(notice("stack.migration", name=target.name, status=migration.status, said=said))
 
 
 def _row(target: Target, migration: Migration) -> dict[str, Any]:

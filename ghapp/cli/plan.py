@@ -2,8 +2,8 @@
 
 import click
 
-from ghapp.cli.local import plain_option, replace_option, verbose_option, working_on
-from ghapp.cli.printing import detailed_exitcode_option, exit_code, format_option, show, values_option
+from ghapp.cli.local import planning_options, replace_option, working_on
+from ghapp.cli.printing import detailed_exitcode_option, exit_code, show
 from ghapp.cli.selection import select, selection_options
 from ghapp.cli.teardown import exclude_option, preview_destroy
 from ghapp.model.errors import PlanpostError
@@ -17,11 +17,8 @@ from ghapp.stack.planning import plan_all
 @click.option("--destroy", is_flag=True, help="Preview what `planpost destroy` would do.")
 @exclude_option
 @replace_option
-@plain_option
-@values_option
-@format_option
+@planning_options
 @detailed_exitcode_option
-@verbose_option
 def command(
     names: tuple[str, ...],
     base: str | None,

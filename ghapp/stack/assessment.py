@@ -19,9 +19,10 @@ from ghapp.repo.hcl import configuration_files
 from ghapp.review.protection import excesses, protected, unprotected
 from ghapp.stack import protections
 from ghapp.stack.attempt import Attempt
-from ghapp.stack.backups import stale_local_state
+from ghapp.stack.backups import Backups
 from ghapp.stack.earlier import leaves_state_behind, local_state_file
 from ghapp.stack.hooks import run_hooks
+from ghapp.stack.snapshot import Snapshot
 from ghapp.stack.target import Run, Target
 from ghapp.stack.waiting import Lack, lacks
 
@@ -86,7 +87,7 @@ def _plan(attempt: Attempt, session: Session, *, unprotect: bool = False) -> Pla
 def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Assessment:
     target = attempt.target
     report = attempt.report("changes", new=not plan.has_state, relay=run.relay, toolchain=session.toolchain())
-    if misplaced := _misplaced_state(attempt, report.new):
+    if misplaced := _misplaced_state(attempt, session, report.new):
         return Assessment(replace(report, status="failed", new=False, notices=(misplaced,)))
     digester = _digester(attempt, session)
     report = _described(attempt, session, report, plan, digester)
@@ -107,12 +108,14 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
     return Assessment(report, run, plan)
 
 
-def _misplaced_state(attempt: Attempt, new: bool) -> Notice | None:
+def _misplaced_state(attempt: Attempt, session: Session, new: bool) -> Notice | None:
     target = attempt.target
     if new:
         return notice("stack.backend_changed", name=target.name) if leaves_state_behind(attempt) else None
-    receipt = stale_local_state(target)
-    return notice("stack.stale_state", name=target.name, receipt=receipt.name) if receipt else None
+    backups = Backups(session.root)
+    content = session.pull_state() if backups.receipts() else None
+    receipts = backups.receipts(Snapshot.of(content)) if content else []
+    return notice("stack.stale_state", name=target.name, receipt=receipts[0].name) if receipts else None
 
 
 def _described(
@@ -156,13 +159,8 @@ def disposable_state(target: Target, run: Run) -> Notice | None:
     if target.component.backend.type != "local":
         return None
     file = local_state_file(target.component, target.checkout)
-    if run.disposable_checkout:
-        relative = not (target.component.backend.local_path or "").startswith("/")
-        doomed = (
-            relative
-            or file is None
-            or any(file.is_relative_to(each.resolve()) for each in (target.checkout, run.scratch))
-        )
-    else:
-        doomed = file is not None and file.is_relative_to(run.scratch.resolve())
-    return notice("stack.disposable_state", deleted=target.deleted) if doomed else None
+    doomed = [run.scratch, target.checkout] if run.disposable_checkout else [run.scratch]
+    lost = file is not None and any(file.is_relative_to(each.resolve()) for each in doomed)
+    # A relative path that climbs out of a temporary checkout leads somewhere else in each run.
+    wanders = run.disposable_checkout and not (file and (target.component.backend.local_path or "").startswith("/"))
+    return notice("stack.disposable_state", deleted=target.deleted) if lost or wanders else None

@@ -74,7 +74,8 @@ def carry_out(attempt: Attempt, session: Session, fresh: Assessment) -> Outcome:
     report = replace(report, status=done if result.ok else "failed", progress=activity.progress())
     aftermath = _aftermath(attempt, result)
     # The checkout of an apply with an unknown end is kept, and it holds the only copy of state that was not rescued.
-    stranded = attempt.run.disposable_checkout and _left_in_place(attempt) in aftermath
+    temporary = attempt.run.disposable_checkout or attempt.target.checkout.is_relative_to(attempt.run.scratch)
+    stranded = temporary and _left_in_place(attempt) in aftermath
     outcome = _noting(Outcome(report, started=True, end_known=result.end_known and not stranded), *aftermath)
     if not result.ok and result.end_known and result.errored_state is None:
         outcome = _with_remainder(attempt, session, fresh, outcome)

@@ -5,13 +5,13 @@ def destroy(repo, *arguments, **options):
     return repo.json("destroy", "--auto-approve", *arguments, **options)
 
 
-def test_destroy_runs_in_reverse_and_repeats_safely(stack, engine, tmp_path):
+def test_destroy_runs_in_reverse_and_repeats_safely(stack, tmp_path):
     log = tmp_path / "log"
     files = {
         path: code + thing("witness", extra=runs(f"echo {path.split('/')[0]} >> {log}", when="destroy"))
         for path, code in chain().items()
     }
-    repo = stack(files, engine)
+    repo = stack(files, "terraform")
     repo.apply()
     first = repo.json("destroy", "--all", answers="yes\n")
     assert list(first.statuses.items()) == [("app", "destroyed"), ("db", "destroyed"), ("network", "destroyed")]

@@ -50,8 +50,8 @@ def backend():
         yield server
 
 
-def test_remainder_of_a_failed_apply_stays_approved(stack, engine, run, tmp_path):
-    repo = stack({"app/main.tf": thing("fine") + thing("flaky", extra=runs(f"test -e {tmp_path}/fixed"))}, engine)
+def test_remainder_of_a_failed_apply_stays_approved(stack, run, tmp_path):
+    repo = stack({"app/main.tf": thing("fine") + thing("flaky", extra=runs(f"test -e {tmp_path}/fixed"))})
     unabridged = []
     run = replace(run, on_unabridged=unabridged.append)
     (preview,) = plan_all(targets(repo), run)
@@ -121,6 +121,17 @@ def test_command_line_leaves_rejected_state_and_will_not_apply_over_it(stack, ba
     backend.writable = True
     assert repo.apply(code=1).statuses == {"app": "skipped"}
     assert (addresses((repo.root / "app/errored.tfstate").read_bytes()), backend.state) == (["terraform_data.a"], b"")
+
+
+def test_rejected_state_of_a_deleted_root_outlives_the_command(stack, backend, tmp_path, monkeypatch):
+    repo = stack({"old/main.tf": backend.code + thing("a")})
+    repo.apply()
+    repo.git("rm", "--quiet", "old/main.tf")
+    backend.writable = False
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    said = repo.json("destroy", "old", "--base", "main", "--auto-approve", code=1).said("old")
+    (kept,) = tmp_path.glob("planpost-*/base/**/errored.tfstate")
+    assert str(kept) in said
 
 
 def test_engine_that_dies_has_an_unknown_end(stack, run):

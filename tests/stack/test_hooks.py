@@ -12,12 +12,11 @@ def shell(script, *arguments, **more):
     return {"run": ["sh", "-c", script, "hook", *arguments], **more}
 
 
-def test_hook_halts_and_apply_resumes(stack, engine, tmp_path):
+def test_hook_halts_and_apply_resumes(stack, tmp_path):
     delegated, received = tmp_path / "delegated", tmp_path / "received"
     gate = shell(f'cat > {received}; test -e {delegated} || {{ echo "Delegate the zone first"; exit 75; }}')
     repo = stack(
         {"dns/main.tf": thing("zone") + output("server", '"ns1"'), "site/main.tf": thing("site")},
-        engine,
         components=[{"path": "dns", "hooks": {"after_apply": [gate]}}, {"path": "site", "depends_on": ["dns"]}],
     )
     halted = repo.apply()
