@@ -92,7 +92,9 @@ def _next_steps(record: Record, outlook: Outlook) -> Iterator[Notice]:
     if record.phase == "closed":
         yield notice("pulls.closed")
         return
-    pending = {name: slot for name, slot in record.slots.items() if not slot.finished}
+    # An interrupted apply has its remedy in the alert.
+    slots = {name: slot for name, slot in record.slots.items() if not record.is_interrupted(slot.state)}
+    pending = {name: slot for name, slot in slots.items() if not slot.finished}
     if unplanned := [
         name for name, slot in pending.items() if slot.report.status == "failed" and not slot.report.digest
     ]:
@@ -103,7 +105,7 @@ def _next_steps(record: Record, outlook: Outlook) -> Iterator[Notice]:
         yield notice("pulls.behind", numbers=outlook.behind)
     elif pending:
         yield from _steps_to_apply(record, outlook, pending)
-    elif record.holds:
+    elif record.holds and record.phase == "open" and len(slots) == len(record.slots):
         yield notice("pulls.merge_to_release")
 
 

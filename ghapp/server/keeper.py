@@ -59,7 +59,7 @@ class StoreKeeper:
         revision = uuid4().hex
 
         def write() -> None:
-            with self._store.engine.begin() as connection:
+            with self._store.transaction() as connection:
                 # Our own new revision is there if a commit went through and only its answer was lost.
                 self._write_record(connection, record, sealed, revision, expected=(known, revision))
                 self._write_indexes(connection, record)

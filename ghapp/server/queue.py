@@ -38,7 +38,7 @@ class Queue:
 
     def add(self, jobs: Sequence[Job], *, once: str | None = None, delay: float = 0) -> None:
         """Stores all of them or none. Jobs added again under the same `once` do not run again."""
-        with suppress(dbos_error.DBOSWorkflowIDInUseError), self._store.engine.begin() as connection:
+        with suppress(dbos_error.DBOSWorkflowIDInUseError), self._store.transaction() as connection:
             for index, job in enumerate(jobs):
                 if job.kind == "pull" and job.site:
                     job = replace(job, nudge=self._store.nudge(connection, job.site.id, job.number))

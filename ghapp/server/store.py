@@ -1,7 +1,9 @@
 """The store: everything that the App keeps, apart from its job queue."""
 
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Engine, Executable, Row, Table, delete, insert, select, tuple_, update
@@ -28,13 +30,20 @@ class Store:
         self.engine = engine
         self._sealer = Sealer(secret_key)
         self._key_check = derive_key(secret_key, "key check", 8).hex()
+        # SQLite has one writer, and those who wait for it poll, so under load some thread would starve.
+        self._turn: AbstractContextManager[object] = threading.Lock() if engine.name == "sqlite" else nullcontext()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self._turn, self.engine.begin() as connection:
+            yield connection
 
     def rows(self, query: Executable) -> list[Row[Any]]:
         with self.engine.connect() as connection:
             return list(connection.execute(query))
 
     def write(self, *statements: Executable) -> None:
-        with self.engine.begin() as connection:
+        with self.transaction() as connection:
             for statement in statements:
                 connection.execute(statement)
 
@@ -47,7 +56,7 @@ class Store:
     def append(self, table: Table, repository: int, number: int, value: object) -> int:
         sealed = self.seal(table, repository, number, value)
         row = insert(table).values(repository=repository, number=number, at=time.time(), sealed=sealed)
-        with self.engine.begin() as connection:
+        with self.transaction() as connection:
             return int(connection.execute(row.returning(table.c.id)).scalar_one())
 
     def rescued_state(self, rescue: int) -> bytes:
@@ -68,6 +77,8 @@ class Store:
         self.write(row.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
 
     def note_site(self, site: Site) -> None:
+        if self.sites(tables.repositories.c.id == site.id) == [site]:
+            return
         row = upsert(self.engine, tables.repositories).values(**site._asdict(), drift_due=0)
         self.write(row.on_conflict_do_update(index_elements=["id"], set_=site._asdict()))
 

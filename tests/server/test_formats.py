@@ -1,6 +1,6 @@
 """What a release stored must open whole in every later one. The files in formats/ are never regenerated.
 
-Each holds a merge that protection stopped (1) and a pull request that is applied and not merged (2).
+Each holds a merge that protection stopped (1) and a pull request that is applied and not merged (3).
 """
 
 import gzip
@@ -73,7 +73,7 @@ def test_database_of_a_release_opens_whole(hub, tmp_path, saved):
             assert_whole(store.open(*place, object), store.open(*place, kind))
     [site] = store.sites()
     keeper = StoreKeeper(store, site.id, wake=lambda number: None)
-    assert_story(keeper.load(1), keeper.load(2))
+    assert_story(keeper.load(1), keeper.load(3))
     assert json.loads(store.rescued_state(1))["resources"][0]["name"] == "z"
 
 
@@ -88,4 +88,4 @@ def test_action_records_of_a_release_open_whole(saved):
         return value
 
     assert_story(*(opened(body, f"pull {n}", Carried, with_text=True).record for n, body in saved["comments"].items()))
-    assert opened(saved["ledger"], "ledger", Book).entries.keys() == {1, 2}
+    assert opened(saved["ledger"], "ledger", Book).entries.keys() == {1, 3}
