@@ -24,7 +24,9 @@ def test_demo_runs_from_a_wheel(tmp_path):
         for path in (source / name).rglob("*")
         if path.is_file()
     }
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
+    )
     [wheel] = (source / "dist").glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert shipped - set(archive.namelist()) == set()
@@ -33,7 +35,9 @@ def test_demo_runs_from_a_wheel(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
 
     def run(*arguments):
-        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -51,3 +55,14 @@ def test_requirements_pin_every_dependency_with_hashes_and_name_no_host():
         pinned = set(re.findall(r"^([\w.-]+)==.*\\\n +--hash=", text, re.MULTILINE))
         assert {re.match(r"[\w.-]+", each)[0] for each in wanted} <= pinned
         assert "://" not in text
+
+
+def test_readme_has_the_workflow_that_is_tested_and_no_link_is_broken():
+    assert (ROOT / "examples/workflows/planpost.yml").read_text() in (ROOT / "README.md").read_text()
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target, anchor in re.findall(r"\]\((?!http|<)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name} links to {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
