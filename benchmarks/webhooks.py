@@ -165,6 +165,7 @@ def main(size: int, at_once: int, pulls: int, postgres: bool) -> None:
     table(
         (f"{len(posts):,} posts, {at_once} at a time", "Planpost", "empty route", "ratio"),
         *((label, mine[label], bare[label], mine[label] / bare[label]) for label in mine),
+        ("Not accepted", len(posts) - ours.statuses.count(202), None, None),
         ("Plans meanwhile", len(stormy), len(calm), None),
         ("Until the queue was empty, s more", drained, None, None),
     )
