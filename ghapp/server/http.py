@@ -24,5 +24,5 @@ class Gunicorn(BaseApplication):
         for name, value in self._options.items():
             self.cfg.set(name, value)
 
-    def load(self) -> Flask:
+    def load(self) -> Flask:  # type: ignore[override]  # the stubs describe WSGI more narrowly than Flask does
         return self._create()
