@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from tempfile import mkdtemp
 from unittest.mock import patch
 
 from ghapp.engine.cache import remove
-from tests.support import tools
+from tests.support import loopback, tools
 
 _OUTER_NETWORK = "BENCHMARK_OUTER_NETWORK"
 _KEPT = ("HOME", "LANG", "TMPDIR", "PYTHONPATH", _OUTER_NETWORK)
@@ -51,7 +50,7 @@ def has_own_network() -> bool:
 def enter_own_network(*packages: str) -> None:
     """Starts this command again where there is nothing but loopback. `packages` are fetched first."""
     if has_own_network():
-        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        loopback.bring_up()
         return
     for package in ("opentofu", "terraform", *packages):
         tools.prefix(package)
