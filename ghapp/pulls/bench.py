@@ -1,5 +1,6 @@
 """Clean checkouts for one run of plans or applies, and the stack's targets inside them."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
@@ -15,6 +16,8 @@ from ghapp.pulls.scope import Item
 from ghapp.stack.applying import apply_all
 from ghapp.stack.outcome import Admit, Outcome
 from ghapp.stack.target import Run, Target, target_for
+
+log = logging.getLogger(__name__)
 
 
 class Bench:
@@ -61,6 +64,7 @@ class Bench:
             cancel=desk.stop_planning if self._purpose == "plan" else desk.stop_applying,
             on_update=on_update,
             on_log=desk.journal.log,
+            on_announce=log.info,
             on_unabridged=desk.journal.values if desk.journal.wants_values else None,
             on_rescue=lambda target, state: desk.keeper.rescue(self._number, target.name, state),
         )

@@ -124,3 +124,7 @@ class Worker:
         for directory in self._work.glob("*"):
             if directory.name not in living and not any(directory.iterdir()):
                 cache.remove(directory)
+        unused_since = time.time() - self._settings.retention_days * 86400
+        for clone in (self._settings.data_dir / "clones").glob("*"):
+            if max(path.stat().st_mtime for path in (clone, *clone.iterdir())) < unused_since:
+                cache.remove(clone)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 
@@ -160,3 +161,17 @@ def test_database_outage_refuses_deliveries_and_loses_no_apply(hub, tmp_path, po
         world.settle()
         assert conclusion(pull, "apply") == "success"
         assert world.trace() == ["began"]
+
+
+def test_start_clears_what_dead_workers_left_but_never_an_applys_checkout(hub, tmp_path):
+    with app_door(hub, tmp_path) as door:
+        plan, apply, idle, recent = paths = [
+            door.data_dir / name for name in ("work/dead/plan-1-x", "work/dead/apply-1-x", "clones/1", "clones/2")
+        ]
+        for path in paths:
+            path.mkdir(parents=True)
+        os.utime(idle, (0, 0))
+        door.serve()
+        hub.wait_for(lambda: not plan.exists() and not idle.exists())
+    assert apply.exists()
+    assert recent.exists()
