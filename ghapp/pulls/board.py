@@ -46,6 +46,9 @@ class Board:
         self._comment = our_comment(comments, desk.login)
         self._replied = {each.body.partition("\n")[0].strip() for each in comments if each.author == desk.login}
         self._unsure = False  # a comment may have been created without our hearing of it
+        # A worker may have died between posting a plan and noting when, and someone may have approved it since.
+        if self._comment and self._comment.body.startswith(self._marker()):
+            self._stamp(self._comment.updated_at)
 
     def save(self) -> None:
         with self.lock:
@@ -54,13 +57,13 @@ class Board:
     def has_reply(self, command_id: int) -> bool:
         return reply_marker(command_id) in self._replied
 
-    def publish(self) -> Report:
+    def publish(self, last: bool = False) -> None:
         """The checks come after the comment, so that whoever sees one finish finds the comment true."""
         whole = self._put_comment()
         self.reply()
         self._put_checks(whole)
+        self.record.unposted = not last
         self.save()
-        return whole
 
     def reply(self) -> None:
         for command_id, said in list(self.record.replies.items()):
@@ -110,17 +113,23 @@ class Board:
             self.record.alerts, self.record.next_steps = whole.alerts, whole.next_steps
             self.record.live = {name: replace(each, changes=None) for name, each in self.outlook.live.items()}
             enclosure = self._desk.keeper.enclosure(self.record)
-            shown = [(name, slot.showings[-1].digest) for name, slot in self.record.slots.items()]
-            # Makes the body differ whenever a plan does, even in a hidden value, so that its time moves on.
-            version = _hash((self.record.diff, shown))
+            marker = self._marker()
+            if any(showing.since is None for slot in self.record.slots.values() for showing in slot.showings):
+                self.save()
         if self._unsure:
             self._comment = our_comment(self._desk.hub.comments(self.record.number), self._desk.login)
             self._unsure = False
         if self._comment or whole.components or whole.alerts:
-            marker = f"{MARKER} {version} -->\n"
             text = markdown.render(whole, COMMENT_BYTES - len(marker) - len(enclosure))
             self._stamp(self._write(f"{marker}{text}{enclosure}".strip()).updated_at)
         return whole
+
+    def _marker(self) -> str:
+        """Differs whenever a plan does, even in a hidden value, so that the comment's time moves on."""
+        shown = [
+            (name, each.digest, each.diff) for name, slot in self.record.slots.items() for each in slot.showings[-1:]
+        ]
+        return f"{MARKER} {_hash(shown)} -->\n"
 
     def _write(self, body: str) -> Comment:
         hub = self._desk.hub

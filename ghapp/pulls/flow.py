@@ -89,7 +89,7 @@ class Flow:
         self.record.automerge, self.record.unposted = None, False
         self._board.save()
         self._wake(self.record.live_states)
-        self._board.publish()
+        self._board.publish(last=True)
 
     def _catch_up(self) -> None:
         record, pull = self.record, self.pull
@@ -233,8 +233,7 @@ class Flow:
         reviewable = any(slot.showings and not slot.finished for slot in record.slots.values())
         if self._code and reviewable and not self._outlook.not_applied:
             self._outlook.verdicts = verdicts(self._desk, self.pull)
-        record.unposted = False
-        self._board.publish()
+        self._board.publish(last=True)
         if record.automerge:
             self._automerge()
 

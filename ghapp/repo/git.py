@@ -61,6 +61,10 @@ class Git:
             env = self._location | self._credentials
             command.run(self._store, "fetch", *options, "--", url, *refspecs, env=env, pass_fds=[lock])
 
+    def prune(self, before: float) -> None:
+        """Drops the loose objects that no ref leads to, unless they or what holds them are newer than this time."""
+        self._run("prune", f"--expire=@{int(before)} +0000")
+
     def resolve(self, rev: str) -> str | None:
         """The SHA of the commit that `rev` names, if there is one."""
         if rev.startswith(("-", "^")) or "\0" in rev:

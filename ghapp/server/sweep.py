@@ -12,6 +12,7 @@ from ghapp.github.api import Refused
 from ghapp.github.app import App
 from ghapp.github.repository import Repository
 from ghapp.server import tables
+from ghapp.server.disk import DAY
 from ghapp.server.jobs import Job
 from ghapp.server.queue import Queue
 from ghapp.server.settings import Settings
@@ -19,7 +20,6 @@ from ghapp.server.store import Site, Store
 
 log = logging.getLogger(__name__)
 
-DAY = 86400
 REDELIVERY_WINDOW = 3 * DAY
 OVERLAP = 600  # GitHub lists a delivery a little after it was made
 

@@ -10,8 +10,7 @@ from uuid import uuid4
 from sqlalchemy import delete, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
-from ghapp.engine import cache
-from ghapp.server import queue, tables
+from ghapp.server import disk, queue, tables
 from ghapp.server.database import upsert
 from ghapp.server.jobs import Job
 from ghapp.server.runner import Runner
@@ -33,8 +32,7 @@ class Worker:
         self._id = uuid4().hex
         self._settings = settings
         self._store = open_store(settings)
-        self._work = settings.data_dir / "work"
-        self._runner = Runner(settings, self._store, self._work / self._id)
+        self._runner = Runner(settings, self._store, settings.data_dir / "work" / self._id)
         self._heard: dict[str, tuple[int, float]] = {}  # each worker's beats, and when we first saw that count
         self._periods: dict[str, int] = {}
 
@@ -101,7 +99,7 @@ class Worker:
         """Every worker offers the same jobs under the same names, so each runs once."""
         if period := self._new_period("sweep", SWEEP_SECONDS):
             self._runner.queue.add([Job(kind="sweep")], once=f"sweep {period}")
-            threading.Thread(target=self._tidy_disk, daemon=True).start()
+            threading.Thread(target=disk.tidy, args=(self._settings, self._store, time.time()), daemon=True).start()
         if period := self._new_period("drift", DRIFT_SECONDS):
             for site in drift_due(self._store):
                 # Pushed back first, so that a long pass is not queued again and again behind itself.
@@ -113,18 +111,3 @@ class Worker:
         period = int(time.time() // length)
         fresh, self._periods[name] = self._periods.get(name) != period, period
         return period if fresh else None
-
-    def _tidy_disk(self) -> None:
-        """A dead worker's plans are rubbish. Its applies' checkouts may hold the only copy of a state, and stay."""
-        leftovers = list(self._work.glob("*/plan-*"))
-        living = {row.id for row in self._store.rows(select(tables.workers))}
-        for directory in leftovers:
-            if directory.parent.name not in living:
-                cache.remove(directory)
-        for directory in self._work.glob("*"):
-            if directory.name not in living and not any(directory.iterdir()):
-                cache.remove(directory)
-        unused_since = time.time() - self._settings.retention_days * 86400
-        for clone in (self._settings.data_dir / "clones").glob("*"):
-            if max(path.stat().st_mtime for path in (clone, *clone.iterdir())) < unused_since:
-                cache.remove(clone)

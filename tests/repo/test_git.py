@@ -1,4 +1,5 @@
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -194,3 +195,15 @@ def test_an_endless_listing_is_refused(repo, monkeypatch):
     monkeypatch.setattr(command, "MAX_OUTPUT_BYTES", 100)
     with pytest.raises(GitError, match="the most that Planpost reads"):
         Git(repo.root).diff_id(repo.commit({"a.tf": ""}), "HEAD~")
+
+
+def test_prune_drops_only_old_commits_that_no_ref_needs(repo, tmp_path):
+    head = branch(repo, "topic", {"c.tf": "c"})
+    git = Git.bare(tmp_path / "clone")
+    git.fetch(str(repo.root), ["+main:refs/heads/main", head])
+    git.prune(before=time.time() - 3600)
+    assert git.resolve(head)
+    git.prune(before=time.time() + 3600)
+    assert (git.resolve(head), git.resolve("main")) == (None, repo.git("rev-parse", "main"))
+    git.fetch(str(repo.root), [head])
+    assert git.tree(head).read("c.tf") == b"c"

@@ -8,7 +8,7 @@ import requests
 from ghapp.demo.deployment import PLANPOST
 from tests.pulls.test_planning import hooks_running, slow_plan
 from tests.support.backend import HttpBackend
-from tests.support.world import World, app_door, conclusion, data, summary
+from tests.support.world import World, app_door, conclusion, data, summaries, summary
 
 
 def restart(world, *, kill):
@@ -175,3 +175,23 @@ def test_start_clears_what_dead_workers_left_but_never_an_applys_checkout(hub, t
         hub.wait_for(lambda: not plan.exists() and not idle.exists())
     assert apply.exists()
     assert recent.exists()
+
+
+def test_approval_of_a_plan_posted_just_before_a_kill_still_counts(hub, tmp_path):
+    with app_door(hub, tmp_path, WORKER_TIMEOUT_SECONDS="3") as door:
+        server = door.serve()
+        world = World(door)
+        world.start()
+        fault = hub.faults.before(
+            "(POST|PATCH) .*/check-runs",
+            lambda: any("terraform_data.x" in each.body for each in summaries(pull)) and server.kill(),
+            times=None,
+        )
+        pull = world.repo.open_pull("change", world.root("a", data("x")))
+        server.wait(120)
+        fault.lift()
+        pull.approve()
+        pull.merge()
+        restart(world, kill=True)
+        world.settle()
+        assert world.values("a") == {"x": "v1"}
