@@ -2,7 +2,8 @@
 
 One `planpost serve` on SQLite plans pull requests ten at a time; two of each ten are approved, merged and applied, and
 the rest are closed. For the first half nothing is old enough to prune, which shows what levels off by itself. In the
-second half the real sweep runs after each reading, with its clock set past the retention period.
+second half the real sweep runs after each reading, with its clock set past the retention period, and so does
+the tidying of the clone, three days on.
 """
 
 import time
@@ -22,7 +23,7 @@ from ghapp.demo.deployment import Deployment
 from ghapp.demo.standin import StandIn
 from ghapp.engine.cache import cache_directory
 from ghapp.github.app import App
-from ghapp.server import sweep
+from ghapp.server import disk, sweep
 from ghapp.server.queue import Queue
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_store
@@ -81,6 +82,8 @@ class Server:
             clock.time.return_value = time.time() + (settings.retention_days + 1) * sweep.DAY
             sweep.Sweep(settings, self._store, Queue(self._store), app).run()
         self._door.settle()
+        # Within the retention period, past which the whole clone would go.
+        disk.tidy(settings, self._store, time.time() + 3 * sweep.DAY)
 
 
 def disk_megabytes(*paths: Path) -> float:
@@ -142,6 +145,7 @@ def main(pulls: int) -> None:
             "No checkout outlives its job": not any(each.checkouts for each in readings),
             "The cache does not grow": last.cache <= first.cache,
             "The database grows by under a tenth once it is pruned": last.database <= LEVEL * middle.database,
+            "The clone is no larger at the end than when tidying began": last.clone <= middle.clone,
             "Pruning leaves only the audit trail to grow": growing.keys() <= {"audit"},
         }
     )
