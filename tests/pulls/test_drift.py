@@ -36,7 +36,8 @@ def test_drift_opens_and_closes_issue(world):
     (world.states / "motd").unlink()
     world.repo.commit("main", {"b/pushed.tf": data("pushed")})
     world.repo.commit("main", {"planpost.yml": config(drift={"every": "3s"})})
-    [issue] = world.hub.wait_for(lambda: [each for each in world.repo.issues if "local_file.motd" in each.body])
+    [issue] = world.hub.wait_for(lambda: world.repo.issues)
+    world.hub.wait_for(lambda: "local_file.motd" in issue.body and "terraform_data.pushed" in issue.body)
     assert issue.state == "open"
     assert "Changed outside the engine: `local_file.motd`" in issue.body
     assert "has changed since the last apply" in issue.body
