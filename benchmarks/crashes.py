@@ -107,7 +107,8 @@ class Fleet:
         return max(range(WORKERS), key=lambda number: any(self._directory.glob(f"worker-{number}/{checkouts}")))
 
     def kill(self, number: int) -> None:
-        require(self._workers[number].poll() is None, f"a worker died unaided:\n{self._door.log.read_text()[-4000:]}")
+        last_words = "\n".join(line for line in self._door.log.read_text().splitlines() if not line.startswith("{"))
+        require(self._workers[number].poll() is None, f"a worker died unaided:\n{last_words[-4000:]}")
         self._workers[number].kill()
         self._workers[number].wait()
         self._workers[number] = self._start(number)

@@ -1,10 +1,13 @@
 """Brings each component's plan up to date, planning only those whose plan could have changed."""
 
 import time
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ghapp.model.components import Protection
 from ghapp.model.report import ComponentReport
+from ghapp.plan.addresses import block_of
 from ghapp.plan.difference import between
 from ghapp.pulls.bench import Bench
 from ghapp.pulls.board import Board
@@ -82,7 +85,7 @@ def _plan(desk: Desk, code: Code, board: Board, items: list[Item]) -> None:
                 slot.receipt, slot.unsettled = None, False
             slot.report = before[report.name] if slot.unsettled else _in_place_of(before[report.name], report)
             slot.key, slot.head, slot.planned_at = item.key(slot), record.heads[-1], time.time()
-            slot.protections, slot.refusal = item.protections, None
+            slot.protections, slot.refusal = (*item.protections, *_in_downloaded_modules(item, report)), None
             live.pop(report.name, None)
 
     try:
@@ -98,6 +101,14 @@ def _plan(desk: Desk, code: Code, board: Board, items: list[Item]) -> None:
     finally:
         # What finished before a cancellation is still good for the next push.
         board.save()
+
+
+def _in_downloaded_modules(item: Item, report: ComponentReport) -> Iterator[Protection]:
+    """Only a plan finds these, and they too must outlive a merge that they stop."""
+    known = {protection.address for protection in item.protections}
+    for block, each in {block_of(each.address): each for each in report.protected}.items():
+        if each.file and each.line and block not in known:
+            yield Protection(block, each.file, each.line, in_force=False)
 
 
 def _in_place_of(earlier: ComponentReport, fresh: ComponentReport) -> ComponentReport:

@@ -1,21 +1,30 @@
 """Connects to SQLite or PostgreSQL, and brings the schema up to date."""
 
 import fcntl
-from collections.abc import Iterator
+import logging
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Engine, Table, create_engine, event, func, select
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import InterfaceError, OperationalError
 
 from ghapp.model.errors import PlanpostError
 
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
 # GitHub gives a webhook ten seconds, and a refusal is worth more than a time-out.
 CONNECT_SECONDS = 4
+# How an apply ended is known only to its worker, which outwaits a database restart rather than lose that.
+PATIENCE_SECONDS = 600
 _MIGRATION_LOCK = 0x706C616E
 
 
@@ -26,6 +35,18 @@ def connect(url: str) -> Engine:
     engine = create_engine(url, connect_args={"timeout": 2 * CONNECT_SECONDS}, **options)
     event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA journal_mode=WAL"))
     return engine
+
+
+def patiently(action: Callable[[], T], seconds: float = PATIENCE_SECONDS) -> T:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return action()
+        except (OperationalError, InterfaceError) as error:
+            if time.monotonic() > deadline:
+                raise
+            log.warning("The database is not answering: %s", error.orig)
+            time.sleep(1)
 
 
 def lets_anyone_in(engine: Engine) -> bool:

@@ -1,40 +1,22 @@
 """Keeps one repository's records in the store."""
 
-import logging
 import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 from uuid import uuid4
 
 from sqlalchemy import Connection, Table, delete, insert, select, tuple_
-from sqlalchemy.exc import IntegrityError, InterfaceError, OperationalError
+from sqlalchemy.exc import IntegrityError
 
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Phase
 from ghapp.pulls.desk import Contended
 from ghapp.pulls.record import Applied, AuditEntry, Hold, Record
 from ghapp.server import tables
-from ghapp.server.database import upsert
+from ghapp.server.database import patiently, upsert
 from ghapp.server.store import Store
 
-log = logging.getLogger(__name__)
-
 T = TypeVar("T")
-
-# How an apply ended is known only to this process, so it outwaits a database restart rather than lose that.
-PATIENCE_SECONDS = 600
-
-
-def patiently(action: Callable[[], T]) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            return action()
-        except (OperationalError, InterfaceError) as error:
-            if time.monotonic() > deadline:
-                raise
-            log.warning("The database is not answering: %s", error.orig)
-            time.sleep(1)
 
 
 class StoreKeeper:

@@ -26,9 +26,10 @@ from ghapp.pulls.merge_queue import check_merge_group
 from ghapp.pulls.record import BRANCH
 from ghapp.pulls.sealing import derive_key
 from ghapp.server import isolation, logs, tables
+from ghapp.server.database import patiently
 from ghapp.server.jobs import Job, Kind
 from ghapp.server.journal import StoreJournal
-from ghapp.server.keeper import StoreKeeper, patiently
+from ghapp.server.keeper import StoreKeeper
 from ghapp.server.queue import Queue
 from ghapp.server.settings import Settings
 from ghapp.server.store import Site, Store

@@ -9,6 +9,8 @@ from ghapp.server import database, queue
 from ghapp.server.settings import Settings
 from ghapp.server.store import Store
 
+RESTART_SECONDS = 20  # a database server may be starting at the same moment as we are
+
 
 def open_store(settings: Settings) -> Store:
     return Store(database.connect(settings.database_url), settings.secret_key)
@@ -24,15 +26,21 @@ def prepare(settings: Settings) -> None:
         raise PlanpostError(f"PLANPOST_DATA_DIR is not writable: {settings.data_dir}")
     store = open_store(settings)
     try:
-        if settings.sandbox and database.lets_anyone_in(store.engine):
-            raise PlanpostError(
-                "PLANPOST_DATABASE_URL: this server asks for no password, so a pull request's code could connect too."
-            )
-        with database.alone(store.engine):
-            database.migrate(store.engine)
-            queue.migrate(settings.database_url)
-        store.check_key()
+        database.patiently(
+            lambda: _make_ready(settings, store), 0 if store.engine.name == "sqlite" else RESTART_SECONDS
+        )
     except (DBAPIError, OSError) as error:
         raise PlanpostError(f"PLANPOST_DATABASE_URL cannot be opened: {getattr(error, 'orig', error)}") from None
     finally:
         store.engine.dispose()
+
+
+def _make_ready(settings: Settings, store: Store) -> None:
+    if settings.sandbox and database.lets_anyone_in(store.engine):
+        raise PlanpostError(
+            "PLANPOST_DATABASE_URL: this server asks for no password, so a pull request's code could connect too."
+        )
+    with database.alone(store.engine):
+        database.migrate(store.engine)
+        queue.migrate(settings.database_url)
+    store.check_key()

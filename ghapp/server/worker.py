@@ -11,7 +11,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from ghapp.server import disk, queue, tables
-from ghapp.server.database import upsert
+from ghapp.server.database import patiently, upsert
 from ghapp.server.jobs import Job
 from ghapp.server.runner import Runner
 from ghapp.server.settings import Settings
@@ -41,12 +41,12 @@ class Worker:
         runner, settings = self._runner, self._settings
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: runner.stopping.set())
-        self._beat()
+        patiently(self._beat)
         drained = threading.Event()
         heart = threading.Thread(target=self._keep_beating, args=(drained,), daemon=True)
         heart.start()
         queue.start_consuming(settings.database_url, self._id, settings.jobs, runner.perform)
-        runner.queue.add([Job(kind="sweep")])
+        patiently(lambda: runner.queue.add([Job(kind="sweep")]))
         log.info("Worker %s is ready", self._id)
         while alive() and not runner.stopping.is_set():
             try:

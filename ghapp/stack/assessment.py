@@ -126,10 +126,12 @@ def _described(
         attempt.learn(plan)
         changes = summarise(plan, attempt.redactor, digester)
     downloaded, notices = _downloaded(attempt, session) if protections.destroys_in_modules(changes) else ((), ())
+    # What could not be checked counts as protected.
+    patterns = (*target.guards.protect, *(["module.*"] if notices else []))
     return replace(
         report,
         changes=changes,
-        protected=protected(changes, (*target.protections, *downloaded), target.guards.protect, attempt.redactor.whole),
+        protected=protected(changes, (*target.protections, *downloaded), patterns, attempt.redactor.whole),
         unprotected=unprotected(target.protections, changes),
         excesses=excesses(changes, target.guards.limits),
         downstream=target.dependants if changes.outputs and not (changes.partial or target.destroy) else (),

@@ -28,6 +28,10 @@ class Outputs(Struct, frozen=True, kw_only=True):
     error: str | None = None
 
 
+class _Stored(Struct):
+    outputs: dict[str, dict[str, Any]] = {}
+
+
 def for_each(targets: Sequence[Target], run: Run, work: Callable[[Attempt], T]) -> list[T | PlanpostError]:
     """Side by side. Errors are returned, redacted."""
 
@@ -66,10 +70,9 @@ def outputs(targets: Sequence[Target], run: Run) -> list[Outputs]:
 
 def _outputs(attempt: Attempt) -> Outputs:
     with attempt.session(preview=True) as session:
-        found = session.outputs()
-        attempt.redactor.learn_outputs(found)
-        if found:
-            attempt.learn_stored_state(session)
+        content = session.pull_state()
+    attempt.learn_state(content)
+    found = json.decode(content or b"{}", type=_Stored).outputs
     sensitive = tuple(name for name, output in found.items() if output.get("sensitive"))
     masked = {
         name: SENSITIVE if name in sensitive else _masked(output.get("value"), attempt.redactor)

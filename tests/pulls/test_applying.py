@@ -350,3 +350,16 @@ def test_halted_and_failed_hooks_resume_on_apply(world):
     (world.states / "code").write_text("0")
     world.say(pull, "/apply")
     assert (world.trace(), conclusion(pull, "apply")) == (["a", "b"], "success")
+
+
+def test_protection_in_a_downloaded_module_survives_a_stopped_merge(world):
+    module = world.hub.repositories["acme/modules"]
+    module.commit("main", {"guarded/main.tf": data("db", "v1", PROTECTED)})
+    world.start()
+    call = f'module "m" {{\n  source = "git::{module.url}.git//guarded"\n}}\n'
+    world.merge(world.approved(world.root("a", data("x"), call)))
+    world.merge(world.approved(world.root("a", data("x"))))
+    later = world.approved({"a/more.tf": data("y")})
+    world.merge(later)
+    assert world.values("a").keys() == {"x", "db"}
+    assert "--allow module.m.terraform_data.db" in summary(later)

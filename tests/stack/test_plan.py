@@ -196,6 +196,10 @@ def test_protection_in_a_downloaded_module_outlives_its_call(stack, tmp_path):
     assert repo.apply(code=1).components["db"]["protected"] == ["module.db.terraform_data.store"]
     assert "module.db.terraform_data.store" in repo.state("db")
 
+    module.root.rename(tmp_path / "gone")
+    assert repo.apply(code=1).components["db"]["protected"] == ["module.db.terraform_data.store"]
+    assert "module.db.terraform_data.store" in repo.state("db")
+
 
 def test_drift_tells_outside_changes_from_unapplied_code(stack, tmp_path):
     page = 'resource "local_file" "page" {\n  filename = "page.txt"\n  content = "hello"\n}\n'
