@@ -150,8 +150,11 @@ def open_code(git: Git, pull: Pull, components_wanted: bool) -> Code:
     return compare(git, tip, merged, rules, pull, branch_commit=tip, tip=tip)
 
 
-def merged_code(git: Git, pull: Pull, merge_commit: str) -> Code:
+def merged_code(git: Git, pull: Pull) -> Code:
     """The branch just after the merge."""
+    merge_commit = pull.merge_commit
+    if merge_commit is None:
+        raise Unavailable("GitHub has not yet said which commit merged the pull request.")
     before = git.before_merge(merge_commit, pull.head)
     rules = read_rules(git, branch_tip(git, pull.default_branch))
     if pull.base == pull.default_branch:

@@ -120,9 +120,9 @@ class Flow:
                 self._board.publish()
             raise
         try:
-            if pull.merge_commit:
-                self._code = codes.merged_code(git, pull, pull.merge_commit)
-                if not record.merge_pending or merges.overtaken(self._code, self._arrange(self._code)):
+            if pull.phase == "merged":
+                self._code = codes.merged_code(git, pull)
+                if not record.merge_pending or merges.overtaken(pull, self._code, self._arrange(self._code)):
                     self._code = codes.at_tip(self._code)
             else:
                 # Any command may name a component, and none may be planned from unmerged code.

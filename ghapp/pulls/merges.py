@@ -4,12 +4,15 @@ import time
 
 from msgspec.structs import replace
 
+from ghapp.github.api import Unavailable
 from ghapp.model.pulls import Pull
 from ghapp.pulls.board import Board
 from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import Applied
 from ghapp.pulls.scope import Item
+
+REPLICATION_SECONDS = 120  # Git can lag the API; a merge that is missing for longer was pushed away
 
 
 def earlier_merges(desk: Desk, pull: Pull, code: Code, items: list[Item]) -> list[int]:
@@ -29,8 +32,12 @@ def earlier_merges(desk: Desk, pull: Pull, code: Code, items: list[Item]) -> lis
     return sorted(earlier)
 
 
-def overtaken(code: Code, items: list[Item]) -> bool:
-    """Whether applying this commit would undo a later one."""
+def overtaken(pull: Pull, code: Code, items: list[Item]) -> bool:
+    """Whether applying this commit would undo a later one, or bring back what the branch has since dropped."""
+    if not code.git.is_ancestor(code.commit, code.tip):
+        if time.time() < (pull.merged_at or 0) + REPLICATION_SECONDS:
+            raise Unavailable("The branch does not show the merge yet.")
+        return True
     return any(item.applied and not code.git.is_ancestor(item.applied.merge, code.commit) for item in items)
 
 

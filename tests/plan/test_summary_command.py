@@ -101,14 +101,14 @@ def test_damaged_plan_is_read_or_refused(start, length, filler):
         (["plans/dev.json", "plans/prod.tfplan.json"], ["dev", "prod"]),
         (["live/dev/tfplan.json", "live/prod/plan.out.json"], ["live/dev", "live/prod"]),
         (["live/db/.terragrunt-cache/a1/b2/modules/db/tfplan.json"], ["live/db"]),
-        (["/work/infra/live/db/plan.json"], ["live/db"]),
+        (["/srv/infra/live/db/plan.json"], ["live/db"]),
         (["/tmp/out/eu/db/tfplan.json", "/tmp/out/us/db/tfplan.json"], ["eu/db", "us/db"]),
         (["../out/db/plan.json"], ["db"]),
         (["db/plan.json", "db/tfplan.json"], ["db/plan.json", "db/tfplan.json"]),
     ],
 )
 def test_components_are_named_after_their_files(files, expected):
-    assert component_names([PurePath(file) for file in files], PurePath("/work/infra")) == expected
+    assert component_names([PurePath(file) for file in files], PurePath("/srv/infra")) == expected
 
 
 def test_several_plans_by_glob_directory_or_stream(tmp_path, monkeypatch):

@@ -363,3 +363,18 @@ def test_protection_in_a_downloaded_module_survives_a_stopped_merge(world):
     world.merge(later)
     assert world.values("a").keys() == {"x", "db"}
     assert "--allow module.m.terraform_data.db" in summary(later)
+
+
+def test_merge_is_not_applied_while_the_branch_lacks_it(world):
+    start = world.start().branches["main"]
+    pull = world.approved(world.root("a", data("x")))
+    world.settle()
+    world.hub.deliveries.hold()
+    merged = pull.merge()
+    world.repo.push("main", start)
+    world.hub.deliveries.release()
+    world.hub.wait_for(lambda: "does not show the merge yet" in world.door.log.read_text())
+    assert not world.state("a")
+    world.repo.push("main", merged)
+    world.settle()
+    assert world.values("a") == {"x": "v1"}
