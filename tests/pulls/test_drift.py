@@ -40,7 +40,7 @@ def test_drift_opens_and_closes_issue(world):
     world.hub.wait_for(lambda: "local_file.motd" in issue.body and "terraform_data.pushed" in issue.body)
     assert issue.state == "open"
     assert "Changed outside the engine: `local_file.motd`" in issue.body
-    assert "has changed since the last apply" in issue.body
+    assert "has not been applied" in issue.body
     assert not (world.states / "motd").exists()
 
     world.repo.commit("main", {"b/pushed.tf": None})
