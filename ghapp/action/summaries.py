@@ -12,8 +12,7 @@ from ghapp.action.job import Job
 from ghapp.action.patience import patiently
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
-from ghapp.model.report import Report
-from ghapp.pulls.board import COMMENT_BYTES
+from ghapp.model.report import COMMENT_BYTES, Report
 from ghapp.render import markdown
 from ghapp.stack.plan_files import report_for
 

@@ -9,9 +9,8 @@ from ghapp.cli.printing import format_option
 from ghapp.cli.selection import Selection, select, selection_options
 from ghapp.model.components import Affected
 from ghapp.model.notice import notice
+from ghapp.model.report import COMMENT_BYTES
 from ghapp.render.escaping import printable
-
-_COMMENT_BYTES = 65_000
 
 
 @click.command("affected")
@@ -79,6 +78,6 @@ def _document(rows: list[dict[str, Any]], format: str) -> str:
         return page.render(
             title="Affected components", stylesheet=html.stylesheet(), body=html.fragment(markdown(shown))
         )
-    while (size := len(markdown(shown).encode())) > _COMMENT_BYTES:
-        shown = shown * _COMMENT_BYTES // size
+    while (size := len(markdown(shown).encode())) > COMMENT_BYTES:
+        shown = shown * COMMENT_BYTES // size
     return markdown(shown)

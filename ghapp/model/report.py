@@ -8,6 +8,8 @@ from ghapp.model.changes import Changes, Diagnostic, Protected
 from ghapp.model.notice import Notice
 from ghapp.model.settings import EngineName
 
+COMMENT_BYTES = 65_000  # the most of a rendered report that goes into a comment or an issue on GitHub
+
 # `planning` and `applying` occur only while a run is live.
 Status = Literal["changes", "unchanged", "waiting", "failed", "applied", "destroyed", "skipped", "planning", "applying"]
 

@@ -38,10 +38,6 @@ def step(key: str | int) -> str:
     return '["' + key.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"]'
 
 
-def path_text(path: Path) -> str:
-    return "".join(map(step, path)).removeprefix(".")
-
-
 def matches(pattern: str, address: str, path: str = "") -> bool:
     """Whether the glob covers the address, followed by `path`, from the root or from inside any module.
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ghapp.github.api import Refused, Unavailable
 from ghapp.model.pulls import Check, Comment
-from ghapp.model.report import Report
+from ghapp.model.report import COMMENT_BYTES, Report
 from ghapp.pulls import view
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import PostedCheck, Record
@@ -21,7 +21,6 @@ from ghapp.review.approval import Showing
 log = logging.getLogger(__name__)
 
 MARKER = "<!-- planpost:summary"
-COMMENT_BYTES = 65_000
 SHOWINGS_KEPT = 12
 # Seconds between edits while a run is live. GitHub allows an installation 500 writes an hour, so they thin out.
 PAUSES = (2, 3, 5, 10, 15, 30, 30, 30, 60)

@@ -9,12 +9,11 @@ from msgspec.structs import replace
 from ghapp.github.repository import Repository
 from ghapp.model.components import Affected
 from ghapp.model.notice import notice
-from ghapp.model.report import ComponentReport, Report
+from ghapp.model.report import COMMENT_BYTES, ComponentReport, Report
 from ghapp.model.settings import seconds
 from ghapp.pulls import code as codes
 from ghapp.pulls import healing
 from ghapp.pulls.bench import Bench
-from ghapp.pulls.board import COMMENT_BYTES
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import BRANCH, Node, Record, Slot, Standing
 from ghapp.pulls.scope import Item, scope
@@ -23,7 +22,7 @@ from ghapp.repo.git import Git
 from ghapp.repo.survey import Survey
 from ghapp.stack.drift import explain
 from ghapp.stack.planning import plan_all
-from ghapp.stack.reconcile import FIRST_RETRY, RETRIES, after_plan, reconcile
+from ghapp.stack.reconcile import after_plan, reconcile
 
 MARKER = "<!-- planpost:drift -->"
 LOOK_AGAIN_SECONDS = 600  # at a component that had to be skipped
@@ -131,8 +130,7 @@ class _Round:
 
     def _due(self, item: Item) -> float:
         history = self._record.standings[item.name].history
-        retry = FIRST_RETRY * 2 ** (history.failed_plans - 1) if 0 < history.failed_plans <= RETRIES else self._every
-        return history.planned_at + min(retry, self._every)
+        return history.planned_at + min(history.retry_pause or self._every, self._every)
 
     def _being_merged(self, items: list[Item]) -> set[str]:
         """Code that a merge is about to apply is not drift. The push can reach us before the merge does."""

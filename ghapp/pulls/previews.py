@@ -96,7 +96,6 @@ def _plan(desk: Desk, code: Code, board: Board, items: list[Item]) -> None:
                 for item, slot in zip(items, slots, strict=True)
             ]
             for report in plan_all(targets, bench.run(note)):
-                note(report)
                 desk.journal.result(report)
     finally:
         # What finished before a cancellation is still good for the next push.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from ghapp.model.report import Report
+from ghapp.model.report import COMMENT_BYTES, Report
 from ghapp.render.allowance import EVERYTHING, Allowance, ladder
 from ghapp.render.listing import Listing
 from ghapp.render.outline import Outline
@@ -12,7 +12,7 @@ from ghapp.render.totals import headline
 __all__ = ["headline", "render"]
 
 
-def render(report: Report, limit: int | None = 65_000) -> str:
+def render(report: Report, limit: int | None = COMMENT_BYTES) -> str:
     """As much as fits in `limit` bytes of UTF-8."""
     outline = Outline(report, exact=False)
     listing = cache(Listing)

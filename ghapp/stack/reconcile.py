@@ -23,6 +23,11 @@ class History(Struct, frozen=True, kw_only=True, omit_defaults=True):
     applied: str | None = None  # the code that was last applied in full
     failed_apply: bool = False
 
+    @property
+    def retry_pause(self) -> int | None:
+        """The seconds from a failed plan to its retry. None when nothing failed, or the retries are used up."""
+        return FIRST_RETRY << (self.failed_plans - 1) if 0 < self.failed_plans <= RETRIES else None
+
 
 class Condition(Struct, frozen=True):
     name: Literal["commit_planned", "plan_recent", "apply_current", "last_run_failed", "retry_due"]
@@ -112,8 +117,8 @@ def _last_run_failed(history: History) -> Condition:
 def _retry_due(history: History, now: float) -> Condition:
     if not history.failed_plans:
         return Condition("retry_due", False, "It has no failed plan to retry.")
-    if history.failed_plans > RETRIES:
+    if history.retry_pause is None:
         return Condition("retry_due", False, f"All {RETRIES} retries failed, so it waits for its next scheduled plan.")
-    if now - history.planned_at < FIRST_RETRY * 2 ** (history.failed_plans - 1):
+    if now - history.planned_at < history.retry_pause:
         return Condition("retry_due", False, "Its failed plan will be retried after a pause.")
     return Condition("retry_due", True, f"Retry {history.failed_plans} of {RETRIES} of its failed plan is due.")
