@@ -29,8 +29,9 @@ def _restrict(ruleset: int) -> None:
 def _launch(orders: int) -> None:
     with open(orders, "rb") as pipe:
         program, argv, environment, ruleset = marshal.loads(pipe.read())
-    for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
-        _signal.signal(ignored_by_python, _signal.SIG_DFL)
+    # Python ignores the first two, and a shell's `&` the third, which is how a child is stopped.
+    for ignored in (_signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGINT):
+        _signal.signal(ignored, _signal.SIG_DFL)
     try:
         if ruleset is not None:
             _restrict(ruleset)
