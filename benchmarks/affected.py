@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from ghapp.repo import hcl
-from ghapp.repo.affected import affected
-from ghapp.repo.git import Git
-from ghapp.repo.survey import survey
+from ghapp.repo.discovery.affected import affected
+from ghapp.repo.discovery.survey import survey
+from ghapp.repo.git.repository import Git
+from ghapp.repo.hcl import facts as hcl
 from tests.support.repos import Repo
 
 SIZES = (200, 2000)

@@ -23,8 +23,8 @@ from benchmarks.rig.figures import conclude, require, table
 from benchmarks.rig.isolation import scratch
 from ghapp.demo.deployment import Deployment
 from ghapp.demo.standin import Pull, StandIn
-from ghapp.server.jobs import Job
-from ghapp.server.queue import Queue
+from ghapp.server.jobs.job import Job
+from ghapp.server.jobs.queue import Queue
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_store
 from tests.support.postgres import Postgres

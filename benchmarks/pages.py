@@ -14,8 +14,8 @@ from uuid import uuid4
 from sqlalchemy import update
 
 from ghapp.demo.standin import StandIn
-from ghapp.server import tables
 from ghapp.server.pages import routes
+from ghapp.store.sql import tables
 from tests.pages.site import Pages, as_commented, fill, large_plan
 
 RUN = 1000

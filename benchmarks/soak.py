@@ -23,8 +23,8 @@ from ghapp.demo.deployment import Deployment
 from ghapp.demo.standin import StandIn
 from ghapp.engine.cache import cache_directory
 from ghapp.github.app import App
-from ghapp.server import disk, sweep
-from ghapp.server.queue import Queue
+from ghapp.server.jobs import disk, sweep
+from ghapp.server.jobs.queue import Queue
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_store
 from tests.support.world import World, app_door, data

@@ -29,8 +29,8 @@ from benchmarks.rig.isolation import scratch
 from ghapp.demo.deployment import Deployment
 from ghapp.demo.standin import Delivery, Pull, StandIn
 from ghapp.demo.standin.deliveries import TIME_LIMIT
-from ghapp.server.http import Gunicorn
-from ghapp.server.manifest import WEBHOOK_PATH
+from ghapp.server.setup.manifest import WEBHOOK_PATH
+from ghapp.server.web.http import Gunicorn
 from tests.support.postgres import Postgres
 from tests.support.world import World, app_door, data
 

@@ -8,11 +8,7 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from ghapp.action.conversation import Conversation, Hub, SilentHub
-from ghapp.action.envelope import Envelopes
 from ghapp.action.job import Job
-from ghapp.action.keeper import BlankKeeper, BranchKeeper, CommentKeeper
-from ghapp.action.ledger import Ledger
 from ghapp.action.patience import persistently
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
@@ -23,8 +19,12 @@ from ghapp.pulls.drift import check_drift
 from ghapp.pulls.flow import Flow
 from ghapp.pulls.merge_queue import check_merge_group
 from ghapp.pulls.record import BRANCH
-from ghapp.pulls.sealing import derive_key
 from ghapp.render import notices
+from ghapp.store.comments.conversation import Conversation, Hub, SilentHub
+from ghapp.store.comments.envelope import Envelopes
+from ghapp.store.comments.keeper import BlankKeeper, BranchKeeper, CommentKeeper
+from ghapp.store.comments.ledger import Ledger
+from ghapp.store.sealing import derive_key
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ghapp.engine.environment import inherited
+from ghapp.engine.processes.environment import inherited
 from ghapp.model.errors import PlanpostError
 
 SHORTEST_SECRET = 32

@@ -8,7 +8,7 @@ from ghapp.action.door import Door, Result
 from ghapp.action.job import Job
 from ghapp.action.summaries import summarise
 from ghapp.model.errors import Cancelled, PlanpostError
-from ghapp.review.commands import parse
+from ghapp.policy.commands import parse
 
 log = logging.getLogger(__name__)
 

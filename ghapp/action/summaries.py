@@ -7,14 +7,14 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from ghapp.action.conversation import Hub
 from ghapp.action.job import Job
 from ghapp.action.patience import patiently
+from ghapp.execute.plan_files.report import report_for
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.report import COMMENT_BYTES, Report
 from ghapp.render import markdown
-from ghapp.stack.plan_files import report_for
+from ghapp.store.comments.conversation import Hub
 
 log = logging.getLogger(__name__)
 

@@ -14,15 +14,15 @@ from msgspec.structs import replace
 from ghapp.cli.local import Local
 from ghapp.cli.printing import show
 from ghapp.cli.selection import Command
+from ghapp.execute.applying import apply_all
+from ghapp.execute.outcome import skipped
+from ghapp.execute.target import Target
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport, Report
-from ghapp.plan.difference import between, volatile_candidates
+from ghapp.plan.comparison.difference import between, volatile_candidates
+from ghapp.policy.protection import not_allowed
 from ghapp.render import text
-from ghapp.review.protection import not_allowed
-from ghapp.stack.applying import apply_all
-from ghapp.stack.outcome import skipped
-from ghapp.stack.target import Target
 
 # Skipped for these reasons, a component leaves the exit status at 0.
 _HARMLESS = ("stack.deferred", "stack.only_by_destroy", "stack.nothing_to_destroy")

@@ -19,18 +19,18 @@ from ghapp.cli.live import Display, display
 from ghapp.cli.printing import format_option, values_option
 from ghapp.cli.selection import Command, Selection
 from ghapp.engine.cache import remove
-from ghapp.engine.environment import inherited
+from ghapp.engine.processes.environment import inherited
+from ghapp.execute.earlier import local_state_file
+from ghapp.execute.order import in_run_order
+from ghapp.execute.target import Run, Target, target_for
+from ghapp.execute.tracing.spans import traced
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.guards import Guards
 from ghapp.model.settings import Values
-from ghapp.repo.affected import compare
-from ghapp.repo.survey import Survey, survey
-from ghapp.review.guards import guards_for
-from ghapp.stack.earlier import local_state_file
-from ghapp.stack.order import in_run_order
-from ghapp.stack.target import Run, Target, target_for
-from ghapp.stack.tracing import traced
+from ghapp.policy.guards import guards_for
+from ghapp.repo.discovery.affected import compare
+from ghapp.repo.discovery.survey import Survey, survey
 
 replace_option = click.option("--replace", metavar="ADDRESS", multiple=True, help="Replace this resource. Repeatable.")
 

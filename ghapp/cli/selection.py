@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from ghapp.model.components import Affected
 from ghapp.model.errors import PlanpostError
 from ghapp.repo import config
-from ghapp.repo.affected import compare
-from ghapp.repo.git import Git
-from ghapp.repo.survey import Survey, survey
-from ghapp.repo.tree import WorkingTree
+from ghapp.repo.discovery.affected import compare
+from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.git.repository import Git
+from ghapp.repo.git.tree import WorkingTree
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from ghapp.cli.local import Local
 from ghapp.cli.selection import select
+from ghapp.execute.destroying import must_stay
+from ghapp.execute.order import in_run_order
+from ghapp.execute.planning import plan_all
+from ghapp.execute.state.queries import living
+from ghapp.execute.target import Target
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
 from ghapp.render import notices
-from ghapp.stack.destroying import must_stay
-from ghapp.stack.order import in_run_order
-from ghapp.stack.planning import plan_all
-from ghapp.stack.state import living
-from ghapp.stack.target import Target
 
 exclude_option = click.option("--exclude", metavar="COMPONENT", multiple=True, help="Do not destroy it. Repeatable.")
 

@@ -15,7 +15,7 @@ import requests
 
 from ghapp.demo.standin import StandIn
 from ghapp.model.errors import PlanpostError
-from ghapp.server.manifest import WEBHOOK_PATH
+from ghapp.server.setup.manifest import WEBHOOK_PATH
 
 PLANPOST = (sys.executable, "-m", "ghapp")
 

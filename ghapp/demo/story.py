@@ -11,8 +11,8 @@ from ghapp.demo.deployment import PLANPOST, Deployment
 from ghapp.demo.standin import StandIn
 from ghapp.demo.standin.pull import Pull
 from ghapp.demo.standin.repository import Repository
-from ghapp.engine import sandbox
 from ghapp.engine.install import find_engine
+from ghapp.engine.processes import sandbox
 from ghapp.model.errors import PlanpostError
 from ghapp.pulls.board import MARKER
 from ghapp.pulls.view import APPLY_CHECK, PLAN_CHECK

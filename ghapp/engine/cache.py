@@ -12,7 +12,7 @@ from typing import IO, Literal, get_args
 
 from platformdirs import user_cache_path
 
-from ghapp.engine.environment import whole_number
+from ghapp.engine.processes.environment import whole_number
 from ghapp.model.errors import PlanpostError
 
 Kind = Literal["engines", "probes", "providers", "selections", "checksums", "schemas"]

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ghapp.engine import events, schema, state
-from ghapp.engine.environment import whole_number
+from ghapp.engine import events, state
 from ghapp.engine.events import EngineError, RawDiagnostic
 from ghapp.engine.files import read_regular
-from ghapp.engine.runner import Runner
-from ghapp.engine.schema import Schema
-from ghapp.engine.store import Package
+from ghapp.engine.processes.environment import whole_number
+from ghapp.engine.processes.runner import Runner
+from ghapp.engine.providers.store import Package
+from ghapp.engine.relay import schema
+from ghapp.engine.relay.schema import Schema
 from ghapp.engine.workdir import Workdir
 from ghapp.model.errors import Cancelled
 
@@ -75,8 +76,8 @@ def _relayed(
     run: PlanRun, workdir: Workdir, arguments: Sequence[str], packages: Sequence[Package], clean: Runner
 ) -> str | None:
     """Plans, and returns what went wrong if that was the relay's doing."""
-    from ghapp.engine.relay import Relay
-    from ghapp.engine.schemas import schema_of
+    from ghapp.engine.relay.schemas import schema_of
+    from ghapp.engine.relay.server import Relay
 
     with run.timing("schema"):
         schemas = {package: schema_of(package, clean) for package in packages}

@@ -13,18 +13,20 @@ from typing import Any, Self
 
 import msgspec
 
-from ghapp.engine import cliconfig, events, process, rescue, state
+from ghapp.engine import events, rescue, state
 from ghapp.engine.cache import remove
-from ghapp.engine.environment import unsteered
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
 from ghapp.engine.install import Engine
 from ghapp.engine.planning import PlanRun, plan_plainly, plan_through_relay
-from ghapp.engine.process import Finished
-from ghapp.engine.runner import Runner
-from ghapp.engine.sandbox import Sandbox
-from ghapp.engine.sockets import socket_directory
+from ghapp.engine.processes import process
+from ghapp.engine.processes.environment import unsteered
+from ghapp.engine.processes.process import Finished
+from ghapp.engine.processes.runner import Runner
+from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.engine.processes.sockets import socket_directory
+from ghapp.engine.providers import cliconfig
+from ghapp.engine.providers.store import Store
 from ghapp.engine.state import BackendSettings
-from ghapp.engine.store import Store
 from ghapp.engine.workdir import Workdir
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError

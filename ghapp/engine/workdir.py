@@ -12,17 +12,20 @@ from pathlib import Path
 
 import msgspec
 
-from ghapp.engine import lockfile, manifest, reattach, state
+from ghapp.engine import state
 from ghapp.engine.cache import remove
-from ghapp.engine.cliconfig import CliConfig
-from ghapp.engine.configuration import Configuration
 from ghapp.engine.events import EngineError, RawDiagnostic, error
 from ghapp.engine.files import read_regular, replace_file
-from ghapp.engine.lockfile import Locked
-from ghapp.engine.runner import Result, Runner
+from ghapp.engine.modules import manifest
+from ghapp.engine.modules.configuration import Configuration
+from ghapp.engine.modules.view import View, highest_listable
+from ghapp.engine.processes.runner import Result, Runner
+from ghapp.engine.providers import lockfile
+from ghapp.engine.providers.cliconfig import CliConfig
+from ghapp.engine.providers.lockfile import Locked
+from ghapp.engine.providers.store import Package, Store
+from ghapp.engine.relay import reattach
 from ghapp.engine.state import BackendSettings
-from ghapp.engine.store import Package, Store
-from ghapp.engine.view import View, highest_listable
 from ghapp.model.components import Component
 
 _LOCAL_STATE = (*state.LOCAL_NAMES, "terraform.tfstate.backup")

@@ -8,7 +8,7 @@ from typing import Any
 from ghapp.model.changes import HIDDEN, SENSITIVE, UNKNOWN, AttributeChange
 from ghapp.plan.addresses import Path, step
 from ghapp.plan.document import encode
-from ghapp.plan.redact import Redactor
+from ghapp.plan.redaction.redactor import Redactor
 from ghapp.plan.sides import Sensitive, Unknown
 from ghapp.plan.structure import Plain, from_json, from_yaml
 

@@ -21,12 +21,12 @@ from ghapp.model.changes import (
 from ghapp.plan.addresses import Path
 from ghapp.plan.attributes import Comparer, essence
 from ghapp.plan.clusters import LAYOUTS, node_pools
+from ghapp.plan.comparison.digest import Digester
 from ghapp.plan.data_stores import DATA_STORES
-from ghapp.plan.digest import Digester
 from ghapp.plan.document import Change, Plan, Resource, decode
 from ghapp.plan.kubernetes import MANIFEST, field, without_server_fields
 from ghapp.plan.leaves import true_paths
-from ghapp.plan.redact import Redactor
+from ghapp.plan.redaction.redactor import Redactor
 from ghapp.plan.sides import mask, sides
 
 DETAILED = 1000

@@ -6,11 +6,15 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from ghapp.execute.applying import Outcome
+from ghapp.execute.target import Target
 from ghapp.github.api import Unavailable
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport
-from ghapp.plan.difference import between, volatile_candidates
+from ghapp.plan.comparison.difference import between, volatile_candidates
+from ghapp.policy import gates
+from ghapp.policy.gates import Request
 from ghapp.pulls.bench import Bench
 from ghapp.pulls.board import Board
 from ghapp.pulls.code import Code
@@ -20,10 +24,6 @@ from ghapp.pulls.previews import arrange
 from ghapp.pulls.record import FINISHED, AuditEntry, AuditEvent, Hold, Slot
 from ghapp.pulls.scope import Item
 from ghapp.render import notices
-from ghapp.review import gates
-from ghapp.review.gates import Request
-from ghapp.stack.applying import Outcome
-from ghapp.stack.target import Target
 
 
 class Applying:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ghapp.model.errors import PlanpostError
 from ghapp.pulls.code import fetch
 from ghapp.pulls.desk import Desk
-from ghapp.repo.survey import Survey, survey
+from ghapp.repo.discovery.survey import Survey, survey
 
 
 def concerned(desk: Desk, before: str, after: str, numbers: Sequence[int]) -> list[int]:

@@ -8,14 +8,14 @@ from types import TracebackType
 from typing import Any, Self
 
 from ghapp.engine.cache import remove
+from ghapp.execute.applying import apply_all
+from ghapp.execute.outcome import Admit, Outcome
+from ghapp.execute.target import Run, Target, target_for
 from ghapp.model.report import ComponentReport
 from ghapp.model.settings import Hooks
 from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk, Purpose
 from ghapp.pulls.scope import Item
-from ghapp.stack.applying import apply_all
-from ghapp.stack.outcome import Admit, Outcome
-from ghapp.stack.target import Run, Target, target_for
 
 log = logging.getLogger(__name__)
 

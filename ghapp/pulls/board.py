@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from ghapp.github.api import Refused, Unavailable
 from ghapp.model.pulls import Check, Comment
 from ghapp.model.report import COMMENT_BYTES, Report
+from ghapp.policy.approval import Showing
 from ghapp.pulls import view
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import PostedCheck, Record
 from ghapp.render import markdown, notices
-from ghapp.review.approval import Showing
 
 log = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
+from ghapp.execute.destroying import destroy_refusal
 from ghapp.github.api import Unavailable
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import PlanpostError
@@ -14,12 +15,11 @@ from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Pull
 from ghapp.model.settings import Config
+from ghapp.policy.guards import guards_for, tightened
 from ghapp.pulls.desk import Desk
-from ghapp.repo.affected import affected
-from ghapp.repo.git import Git, GitError, MergeConflict
-from ghapp.repo.survey import Survey, survey
-from ghapp.review.guards import guards_for, tightened
-from ghapp.stack.destroying import destroy_refusal
+from ghapp.repo.discovery.affected import affected
+from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.git.repository import Git, GitError, MergeConflict
 
 
 class FetchFailed(Unavailable):

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ghapp.execute.applying import unlock_state
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Comment, Pull, Review
+from ghapp.policy.commands import Command, parse, resolve
+from ghapp.policy.gates import Request
 from ghapp.pulls.bench import Bench
 from ghapp.pulls.board import Board
 from ghapp.pulls.code import Code
@@ -16,9 +19,6 @@ from ghapp.pulls.desk import Desk
 from ghapp.pulls.previews import arrange
 from ghapp.pulls.record import BRANCH, AuditEntry, AuditEvent
 from ghapp.pulls.scope import Item, reviewed_code
-from ghapp.review.commands import Command, parse, resolve
-from ghapp.review.gates import Request
-from ghapp.stack.applying import unlock_state
 
 # As long as GitHub keeps a delivery. An older comment was meant for another tool, or has been answered.
 COMMAND_LIFE = 3 * 86400

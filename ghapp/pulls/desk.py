@@ -6,7 +6,7 @@ from pathlib import Path
 from threading import Event
 from typing import Literal, Protocol
 
-from ghapp.engine.sandbox import Sandbox
+from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.github.repository import Repository
 from ghapp.model.components import Component
 from ghapp.model.notice import Notice

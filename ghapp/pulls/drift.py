@@ -6,6 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ghapp.execute.drift import explain
+from ghapp.execute.planning import plan_all
+from ghapp.execute.reconcile import after_plan, reconcile
 from ghapp.github.repository import Repository
 from ghapp.model.components import Affected
 from ghapp.model.notice import notice
@@ -18,11 +21,8 @@ from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import BRANCH, Node, Record, Slot, Standing
 from ghapp.pulls.scope import Item, scope
 from ghapp.render import markdown, notices
-from ghapp.repo.git import Git
-from ghapp.repo.survey import Survey
-from ghapp.stack.drift import explain
-from ghapp.stack.planning import plan_all
-from ghapp.stack.reconcile import after_plan, reconcile
+from ghapp.repo.discovery.survey import Survey
+from ghapp.repo.git.repository import Git
 
 MARKER = "<!-- planpost:drift -->"
 LOOK_AGAIN_SECONDS = 600  # at a component that had to be skipped

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport
+from ghapp.policy.approval import standing
+from ghapp.policy.gates import Candidate, Facts, Request
 from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import Record
 from ghapp.pulls.scope import Item
 from ghapp.pulls.view import APPLY_CHECK
-from ghapp.review.approval import standing
-from ghapp.review.gates import Candidate, Facts, Request
 
 
 def verdicts(desk: Desk, pull: Pull) -> tuple[Review, ...]:

@@ -9,11 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
+from ghapp.execute.target import upstreams
 from ghapp.github.api import Refused, Unavailable
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Comment, Pull
 from ghapp.model.report import Progress, Report
+from ghapp.policy.commands import Command
+from ghapp.policy.gates import Request
 from ghapp.pulls import code as codes
 from ghapp.pulls import merges, view
 from ghapp.pulls.applies import Applying
@@ -25,10 +28,7 @@ from ghapp.pulls.previews import arrange, refresh
 from ghapp.pulls.record import AuditEntry, Record
 from ghapp.pulls.scope import Item
 from ghapp.render.notices import markdown
-from ghapp.repo.git import GitError, MergeConflict
-from ghapp.review.commands import Command
-from ghapp.review.gates import Request
-from ghapp.stack.target import upstreams
+from ghapp.repo.git.repository import GitError, MergeConflict
 
 HEADS_KEPT = 100
 

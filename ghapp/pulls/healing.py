@@ -5,6 +5,10 @@ import time
 
 from msgspec.structs import asdict
 
+from ghapp.execute.applying import Outcome
+from ghapp.execute.drift import heal_refusal
+from ghapp.execute.reconcile import after_apply
+from ghapp.execute.target import Target
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
 from ghapp.pulls.bench import Bench
@@ -12,10 +16,6 @@ from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import BRANCH, AuditEntry, AuditEvent, Hold, Record
 from ghapp.pulls.scope import Item
-from ghapp.stack.applying import Outcome
-from ghapp.stack.drift import heal_refusal
-from ghapp.stack.reconcile import after_apply
-from ghapp.stack.target import Target
 
 
 def is_healable(item: Item, record: Record) -> bool:

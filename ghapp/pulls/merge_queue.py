@@ -1,5 +1,6 @@
 """The checks that a merge queue waits for. The merge that follows is applied like any other."""
 
+from ghapp.execute.planning import plan_all
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.pulls import Check, Pull
@@ -10,7 +11,6 @@ from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import Record
 from ghapp.pulls.scope import scope
 from ghapp.pulls.view import APPLY_CHECK, plan_check
-from ghapp.stack.planning import plan_all
 
 EXTERNAL_ID = "merge-group"
 

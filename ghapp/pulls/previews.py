@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ghapp.execute.planning import plan_all
 from ghapp.model.components import Protection
 from ghapp.model.report import ComponentReport
 from ghapp.plan.addresses import block_of
-from ghapp.plan.difference import between
+from ghapp.plan.comparison.difference import between
 from ghapp.pulls.bench import Bench
 from ghapp.pulls.board import Board
 from ghapp.pulls.code import Code
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import Record, Slot
 from ghapp.pulls.scope import Item, scope
-from ghapp.stack.planning import plan_all
 
 # After this long a new push plans again, since the real resources may have drifted.
 RECENT_SECONDS = 3600

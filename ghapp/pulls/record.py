@@ -4,13 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ghapp.execute.reconcile import History, State
 from ghapp.model.components import Protection
 from ghapp.model.notice import Notice
 from ghapp.model.pulls import Phase, Review
 from ghapp.model.report import ComponentReport
-from ghapp.review.approval import Showing
-from ghapp.review.gates import Request
-from ghapp.stack.reconcile import History, State
+from ghapp.policy.approval import Showing
+from ghapp.policy.gates import Request
 
 AuditEvent = Literal["began", "applied", "destroyed", "failed", "interrupted", "refused", "unlocked", "state_unlocked"]
 

@@ -9,6 +9,7 @@ from hashlib import sha256
 import msgspec
 from msgspec.structs import replace
 
+from ghapp.execute.target import upstreams
 from ghapp.model.components import Affected, Component, Protection
 from ghapp.model.errors import PlanpostError
 from ghapp.model.guards import Guards
@@ -16,9 +17,8 @@ from ghapp.model.notice import notice
 from ghapp.pulls.code import Code, fetch
 from ghapp.pulls.desk import Desk
 from ghapp.pulls.record import Applied, Hold, Record, Slot
-from ghapp.repo.affected import protections
-from ghapp.repo.survey import Survey, survey
-from ghapp.stack.target import upstreams
+from ghapp.repo.discovery.affected import protections
+from ghapp.repo.discovery.survey import Survey, survey
 
 
 @dataclass(frozen=True, kw_only=True)

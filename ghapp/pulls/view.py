@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Annotation, Check, Review
 from ghapp.model.report import ComponentReport, Report
+from ghapp.policy.approval import approvers, latest, objectors
 from ghapp.pulls.record import Record, Slot
 from ghapp.pulls.scope import Item
 from ghapp.render import markdown, notices
-from ghapp.review.approval import approvers, latest, objectors
 
 PLAN_CHECK = "planpost/plan"
 APPLY_CHECK = "planpost/apply"

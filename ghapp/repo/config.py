@@ -12,7 +12,7 @@ from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import is_glob
 from ghapp.model.settings import Config, Entry, Wait
 from ghapp.repo import document
-from ghapp.repo.tree import Tree
+from ghapp.repo.git.tree import Tree
 
 FILE = "planpost.yml"
 _MISNAMED = ("planpost.yaml", ".planpost.yml", ".planpost.yaml")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sqlalchemy import make_url
 
-from ghapp.engine import sandbox
 from ghapp.engine.cache import cache_directory
-from ghapp.engine.environment import allow_listed
-from ghapp.engine.sandbox import Sandbox
+from ghapp.engine.processes import sandbox
+from ghapp.engine.processes.environment import allow_listed
+from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.github.api import web_url
 from ghapp.github.app import App
 from ghapp.github.repository import git_environment
@@ -19,7 +19,7 @@ from ghapp.model.errors import PlanpostError
 from ghapp.pulls.desk import Access, Purpose
 from ghapp.server.grants import Allowance, combined
 from ghapp.server.settings import Settings
-from ghapp.server.store import Site
+from ghapp.store.sql.store import Site
 
 
 def check(settings: Settings) -> None:

@@ -10,10 +10,10 @@ from functools import partial
 
 from ghapp.model.errors import PlanpostError
 from ghapp.server import isolation, logs, startup
-from ghapp.server.http import Gunicorn
+from ghapp.server.jobs.worker import Worker
 from ghapp.server.settings import Settings
-from ghapp.server.web import create_app
-from ghapp.server.worker import Worker
+from ghapp.server.web.app import create_app
+from ghapp.server.web.http import Gunicorn
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,10 @@ import os
 from sqlalchemy.exc import DBAPIError
 
 from ghapp.model.errors import PlanpostError
-from ghapp.server import database, queue
+from ghapp.server.jobs import queue
 from ghapp.server.settings import Settings
-from ghapp.server.store import Store
+from ghapp.store.sql import database
+from ghapp.store.sql.store import Store
 
 RESTART_SECONDS = 20  # a database server may be starting at the same moment as we are
 

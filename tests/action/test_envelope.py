@@ -7,16 +7,16 @@ from click.testing import CliRunner
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from ghapp.action.conversation import USUAL_RECORD_BYTES, fitted
-from ghapp.action.envelope import Carried, Envelopes
 from ghapp.action.outputs import error_line
 from ghapp.cli import main
 from ghapp.model.changes import AttributeChange, Changes, Counts, Protected, ResourceChange
 from ghapp.model.errors import PlanpostError
 from ghapp.model.report import ComponentReport
+from ghapp.policy.approval import Showing
 from ghapp.pulls.record import Hold, Record, Slot
-from ghapp.pulls.sealing import BrokenSeal, Sealer
-from ghapp.review.approval import Showing
+from ghapp.store.comments.conversation import USUAL_RECORD_BYTES, fitted
+from ghapp.store.comments.envelope import Carried, Envelopes
+from ghapp.store.sealing import BrokenSeal, Sealer
 from tests.support.action import SECRET
 
 ENVELOPES = Envelopes(SECRET, "7")

@@ -51,7 +51,7 @@ def test_action_imports_only_what_it_pins():
     script = """
 import importlib, pkgutil, sys
 already = set(sys.modules)
-for package in "action pulls github stack engine repo render review plan model".split():
+for package in "action store.comments pulls github execute engine repo render policy plan model".split():
     for module in pkgutil.walk_packages(importlib.import_module(f"ghapp.{package}").__path__, f"ghapp.{package}."):
         importlib.import_module(module.name)
 print(*set(sys.modules) - already)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ghapp.action import ledger
-from ghapp.action.envelope import without_envelope
 from ghapp.demo.standin.records import ACTIONS_BOT
+from ghapp.store.comments import ledger
+from ghapp.store.comments.envelope import without_envelope
 from tests.support.world import PROTECTED, conclusion, data, replies, summaries, summary
 
 

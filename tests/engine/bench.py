@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from ghapp.engine.environment import allow_listed
 from ghapp.engine.install import find_engine
+from ghapp.engine.processes.environment import allow_listed
 from ghapp.engine.session import Session
 from ghapp.model.components import Component
 from tests.support import tools

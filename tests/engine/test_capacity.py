@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from ghapp.engine import capacity
-from ghapp.engine.capacity import Slots, sizes
+from ghapp.engine.processes import capacity
+from ghapp.engine.processes.capacity import Slots, sizes
 from ghapp.model.errors import Cancelled
 from tests.engine.bench import eventually
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from ghapp.engine import process
+from ghapp.engine.processes import process
 from ghapp.model.errors import Cancelled
 from tests.engine.bench import RESOURCE, actions, errors, eventually, requires, running, snapshot
 from tests.support.backend import HttpBackend

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from ghapp.engine import planning
-from ghapp.engine.sandbox import Sandbox
+from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.model.errors import Cancelled
 from tests.engine.bench import Bench, actions, errors, eventually, outputs, requires, running, snapshot
 from tests.support import aws

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from ghapp.engine.cache import cache_directory
-from ghapp.engine.sandbox import Sandbox
+from ghapp.engine.processes.sandbox import Sandbox
 from tests.engine.bench import RESOURCE, actions, errors, outputs, requires, snapshot
 
 
@@ -64,7 +64,7 @@ def test_nothing_shared_can_be_written(tofu, cache, key):
 
 
 def test_signals_and_sockets_stay_inside(tofu, neighbour, tmp_path):
-    from ghapp.engine.sandbox import _abi
+    from ghapp.engine.processes.sandbox import _abi
 
     tofu.write(RESOURCE)
     abstract = f"\0planpost-test-{os.getpid()}"

@@ -6,7 +6,7 @@ from google.protobuf.struct_pb2 import Struct
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ghapp.engine.schema import Reply, Schema, split
+from ghapp.engine.relay.schema import Reply, Schema, split
 
 # A Struct is a map in field 1, as an identity reply is.
 maps = st.dictionaries(st.text(max_size=8), st.text(max_size=300) | st.floats(allow_nan=False) | st.booleans())

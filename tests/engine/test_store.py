@@ -17,11 +17,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from ghapp.engine import lockfile
 from ghapp.engine.cache import prune
-from ghapp.engine.lockfile import Locked
-from ghapp.engine.sandbox import Sandbox
-from ghapp.engine.store import Store
+from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.engine.providers import lockfile
+from ghapp.engine.providers.lockfile import Locked
+from ghapp.engine.providers.store import Store
 from tests.engine.bench import actions, address, errors, offer, package, requires, snapshot
 
 RANDOM = address("random")

@@ -14,16 +14,17 @@ from sqlalchemy import insert
 from werkzeug.serving import make_server
 
 from ghapp.demo.deployment import Deployment
+from ghapp.execute.reconcile import History
 from ghapp.model.changes import HIDDEN, AttributeChange, Changes, Counts, ResourceChange
 from ghapp.model.report import ComponentReport
 from ghapp.pulls.record import BRANCH, Applied, AuditEntry, Hold, Node, Record, Slot, Standing
-from ghapp.server import database, pages, tables
-from ghapp.server.journal import StoreJournal
-from ghapp.server.keeper import StoreKeeper
+from ghapp.server import pages
+from ghapp.server.jobs.journal import StoreJournal
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_store
-from ghapp.server.store import Site
-from ghapp.stack.reconcile import History
+from ghapp.store.sql import database, tables
+from ghapp.store.sql.keeper import StoreKeeper
+from ghapp.store.sql.store import Site
 
 HEAD = "4f2a9c1" + "0" * 33
 _serial = count(1)

@@ -10,7 +10,7 @@ from ghapp.cli import main
 from ghapp.model.report import ComponentReport, Report
 from ghapp.plan.changes import summarise
 from ghapp.plan.document import load
-from ghapp.plan.redact import Redactor
+from ghapp.plan.redaction.redactor import Redactor
 from ghapp.render import details, html, markdown, text
 from ghapp.render import json as json_format
 from tests.support import tools

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ghapp.model.changes import Counts, KubernetesObject
 from ghapp.plan.changes import summarise
-from ghapp.plan.redact import Redactor
+from ghapp.plan.redaction.redactor import Redactor
 from ghapp.render import markdown
 from tests.plan.plans import change, changes_of, diff_of, every_format, plan_of, report_of
 

@@ -6,8 +6,8 @@ import cmarkgfm
 import msgspec
 import pytest
 
+from ghapp.execute.plan_files.report import report_for
 from ghapp.model.report import Report
-from ghapp.stack.plan_files import report_for
 from tests.plan.plans import CORPUS, FORMATS, summary
 
 CASES = sorted(path.parent.name for path in CORPUS.glob("*/expected.json"))

@@ -1,9 +1,9 @@
 import pytest
 
 from ghapp.model.report import Difference
-from ghapp.plan.difference import between, volatile_candidates
-from ghapp.plan.digest import Digester
-from ghapp.plan.remainder import is_remainder
+from ghapp.plan.comparison.difference import between, volatile_candidates
+from ghapp.plan.comparison.digest import Digester
+from ghapp.plan.comparison.remainder import is_remainder
 from tests.plan.plans import Root, change, changes_of, plan_of
 
 DIGESTER = Digester(b"key", "/checkout")

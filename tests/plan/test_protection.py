@@ -4,7 +4,7 @@ from ghapp.model.components import Protection
 from ghapp.model.report import Excess
 from ghapp.model.settings import Limits
 from ghapp.plan.addresses import matches
-from ghapp.review.protection import excesses, protected, unprotected
+from ghapp.policy.protection import excesses, protected, unprotected
 from tests.plan.plans import change, changes_of, plan_of
 
 

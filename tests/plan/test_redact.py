@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from ghapp.model.changes import Diagnostic
 from ghapp.plan.changes import summarise
+from ghapp.plan.comparison.digest import Digester
 from ghapp.plan.diagnostics import from_event
-from ghapp.plan.digest import Digester
-from ghapp.plan.redact import Redactor
-from ghapp.review.protection import not_allowed, protected
+from ghapp.plan.redaction.redactor import Redactor
+from ghapp.policy.protection import not_allowed, protected
 from tests.plan.plans import Root, change, changes_of, diff_of, every_format, plan_of, report_of
 
 CODE = ['resource "terraform_data" "x" { input = "web-server\\nline" } # team']

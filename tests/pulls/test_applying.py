@@ -5,9 +5,9 @@ import pytest
 from sqlalchemy import select
 
 from ghapp.pulls.record import AuditEntry
-from ghapp.server import tables
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_store
+from ghapp.store.sql import tables
 from tests.support.world import PROTECTED, conclusion, data, provisioner, replies, requiring, summary
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from ghapp.repo.affected import affected
-from ghapp.repo.git import Git
-from ghapp.repo.survey import survey
-from ghapp.repo.tree import WorkingTree
+from ghapp.repo.discovery.affected import affected
+from ghapp.repo.discovery.survey import survey
+from ghapp.repo.git.repository import Git
+from ghapp.repo.git.tree import WorkingTree
 from tests.support.repos import Repo, write
 
 

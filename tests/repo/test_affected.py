@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from ghapp.model.settings import Config
-from ghapp.repo import hcl
-from ghapp.repo.affected import protections
-from ghapp.repo.git import Git
-from ghapp.repo.survey import survey
+from ghapp.repo.discovery.affected import protections
+from ghapp.repo.discovery.survey import survey
+from ghapp.repo.git.repository import Git
+from ghapp.repo.hcl import facts as hcl
 from tests.repo.trees import THING, call, names, protected, reads, s3
 from tests.support.repos import Link, Repo
 

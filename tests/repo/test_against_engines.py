@@ -4,8 +4,8 @@ import os
 import re
 import subprocess
 
-from ghapp.repo.survey import survey
-from ghapp.repo.tree import WorkingTree
+from ghapp.repo.discovery.survey import survey
+from ghapp.repo.git.tree import WorkingTree
 from tests.repo.trees import THING, call, protected
 from tests.support.repos import Link, write
 

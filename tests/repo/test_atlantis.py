@@ -2,8 +2,8 @@ import pytest
 from click.testing import CliRunner
 
 from ghapp.cli import main
-from ghapp.repo.survey import survey
-from ghapp.repo.tree import WorkingTree
+from ghapp.repo.discovery.survey import survey
+from ghapp.repo.git.tree import WorkingTree
 from tests.repo.trees import THING, names, problems, s3
 from tests.support.repos import write
 

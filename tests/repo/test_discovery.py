@@ -3,7 +3,7 @@ import pytest
 from ghapp.model.errors import PlanpostError
 from ghapp.model.settings import Config, Entry
 from ghapp.render import notices
-from ghapp.repo import tree
+from ghapp.repo.git import tree
 from tests.repo.trees import THING, call, names, problems, protected, s3
 from tests.support.repos import Link
 

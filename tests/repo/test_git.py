@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ghapp.model.errors import PlanpostError
-from ghapp.repo import command, tree
-from ghapp.repo.git import Git, GitError, MergeConflict
-from ghapp.repo.tree import WorkingTree
+from ghapp.repo.git import command, tree
+from ghapp.repo.git.repository import Git, GitError, MergeConflict
+from ghapp.repo.git.tree import WorkingTree
 from tests.support.repos import Link, Repo
 
 LINES = "".join(f"  line {number}\n" for number in range(30)).encode()

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ghapp.repo import hcl
-from ghapp.repo.values import Scope
+from ghapp.repo.hcl import facts as hcl
+from ghapp.repo.hcl.values import Scope
 from tests.repo.trees import call, protected, reads, s3
 from tests.support.repos import write
 

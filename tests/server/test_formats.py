@@ -11,16 +11,17 @@ import msgspec
 import pytest
 from sqlalchemy import select
 
-from ghapp.action.envelope import Carried, Envelopes
-from ghapp.action.ledger import Book
 from ghapp.model.report import ComponentReport
 from ghapp.pulls.record import Applied, AuditEntry, Hold, Record
 from ghapp.pulls.view import stored_report
 from ghapp.render import markdown
-from ghapp.server import startup, tables
-from ghapp.server.journal import LogLine
-from ghapp.server.keeper import StoreKeeper
+from ghapp.server import startup
+from ghapp.server.jobs.journal import LogLine
 from ghapp.server.settings import load_settings
+from ghapp.store.comments.envelope import Carried, Envelopes
+from ghapp.store.comments.ledger import Book
+from ghapp.store.sql import tables
+from ghapp.store.sql.keeper import StoreKeeper
 from tests.support.world import app_door
 
 FORMATS = Path(__file__).with_name("formats")

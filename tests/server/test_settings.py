@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ghapp.demo.deployment import PLANPOST
-from ghapp.engine import sandbox
+from ghapp.engine.processes import sandbox
 from ghapp.model.errors import PlanpostError
 from ghapp.server import isolation, startup
 from ghapp.server.grants import combined

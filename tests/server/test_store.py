@@ -9,10 +9,10 @@ from sqlalchemy import select, text, update
 from ghapp.model.errors import PlanpostError
 from ghapp.pulls.desk import Contended
 from ghapp.pulls.record import Applied, AuditEntry, Hold, Record
-from ghapp.pulls.sealing import BrokenSeal
-from ghapp.server import database, tables
-from ghapp.server.keeper import StoreKeeper
-from ghapp.server.store import Store
+from ghapp.store.sealing import BrokenSeal
+from ghapp.store.sql import database, tables
+from ghapp.store.sql.keeper import StoreKeeper
+from ghapp.store.sql.store import Store
 
 
 @pytest.fixture

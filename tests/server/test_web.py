@@ -7,8 +7,9 @@ import pytest
 import requests
 from sqlalchemy import event
 
-from ghapp.server import startup, web
+from ghapp.server import startup
 from ghapp.server.settings import load_settings
+from ghapp.server.web import app as web
 from tests.support.world import app_door, conclusion
 
 
@@ -46,7 +47,10 @@ def test_logs_are_json_and_carry_the_delivery(world):
     world.open({"README.md": "More\n"})
     guid = world.hub.deliveries.last("pull_request").guid
     lines = [json.loads(line) for line in world.door.log.read_text().splitlines() if guid in line]
-    assert {line["logger"] for line in lines if line["delivery"] == guid} == {"ghapp.server.web", "ghapp.server.runner"}
+    assert {line["logger"] for line in lines if line["delivery"] == guid} == {
+        "ghapp.server.web.app",
+        "ghapp.server.jobs.runner",
+    }
 
 
 def test_full_disk_is_never_acknowledged(hub, tmp_path, monkeypatch):

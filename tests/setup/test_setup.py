@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 from ghapp.cli import main
 from ghapp.github.permissions import EVENTS, PERMISSIONS
-from ghapp.server.manifest import registration_from
 from ghapp.server.settings import load_settings
+from ghapp.server.setup.manifest import registration_from
 
 URL = "http://127.0.0.1:8000"
 OPTIONS = ("--url", URL, "--organization", "acme")

@@ -8,14 +8,14 @@ from werkzeug.exceptions import NotFound
 
 from ghapp.github.api import Refused, Unavailable
 from ghapp.render.escaping import codes, prose
-from ghapp.server.manifest import CALLBACK_PATH
 from ghapp.server.pages.access import Access
 from ghapp.server.pages.archive import Archive
 from ghapp.server.pages.frame import Frame, asset
 from ghapp.server.pages.routes import Routes
 from ghapp.server.pages.signin import SignIn, SignInFailed
 from ghapp.server.settings import Settings
-from ghapp.server.store import Store
+from ghapp.server.setup.manifest import CALLBACK_PATH
+from ghapp.store.sql.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from ghapp.github.api import Refused
 from ghapp.github.app import App
 from ghapp.github.repository import Repository
 from ghapp.server.settings import Settings
-from ghapp.server.store import Site, Store
+from ghapp.store.sql.store import Site, Store
 
 log = logging.getLogger(__name__)
 

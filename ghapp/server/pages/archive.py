@@ -9,12 +9,12 @@ from sqlalchemy import Table, func, select
 
 from ghapp.model.report import ComponentReport
 from ghapp.pulls.record import BRANCH, AuditEntry, Record
-from ghapp.server import tables
-from ghapp.server.journal import LogLine
+from ghapp.server.jobs.journal import LogLine
 from ghapp.server.pages.heading import Heading
 from ghapp.server.pages.run import Run
 from ghapp.server.pages.standing import Glance, glance
-from ghapp.server.store import Store
+from ghapp.store.sql import tables
+from ghapp.store.sql.store import Store
 
 T = TypeVar("T")
 Stored = TypeVar("Stored", Record, Heading)

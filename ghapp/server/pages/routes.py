@@ -7,7 +7,6 @@ from flask import Blueprint, Response, abort, g, request
 from werkzeug import Response as AnyResponse
 
 from ghapp.pulls.record import BRANCH, Applied, Hold, Node
-from ghapp.server import tables
 from ghapp.server.pages import graph
 from ghapp.server.pages.access import Access
 from ghapp.server.pages.archive import Archive
@@ -15,7 +14,8 @@ from ghapp.server.pages.frame import Frame
 from ghapp.server.pages.run import Filter
 from ghapp.server.pages.signin import SignIn
 from ghapp.server.pages.standing import entries
-from ghapp.server.store import Site
+from ghapp.store.sql import tables
+from ghapp.store.sql.store import Site
 
 REPOSITORY = "/repos/<owner>/<name>"
 SEEN = "Planpost-Seen"  # the header in which a page that follows a run says which version it shows

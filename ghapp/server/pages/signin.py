@@ -15,9 +15,9 @@ from werkzeug.utils import redirect
 
 from ghapp.github.api import Api, FixedToken, Unavailable, web_url
 from ghapp.model.errors import PlanpostError
-from ghapp.pulls.sealing import derive_key
-from ghapp.server.manifest import CALLBACK_PATH
 from ghapp.server.settings import Settings
+from ghapp.server.setup.manifest import CALLBACK_PATH
+from ghapp.store.sealing import derive_key
 
 log = logging.getLogger(__name__)
 

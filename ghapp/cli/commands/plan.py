@@ -1,0 +1,47 @@
+"""`planpost plan`."""
+
+import click
+
+from ghapp.cli.local import planning_options, replace_option, working_on
+from ghapp.cli.printing import detailed_exitcode_option, exit_code, show
+from ghapp.cli.selection import select, selection_options
+from ghapp.cli.teardown import exclude_option, preview_destroy
+from ghapp.execute.planning import plan_all
+from ghapp.model.errors import PlanpostError
+from ghapp.model.report import Report
+from ghapp.model.settings import Values
+
+
+@click.command("plan")
+@selection_options
+@click.option("--destroy", is_flag=True, help="Preview what `planpost destroy` would do.")
+@exclude_option
+@replace_option
+@planning_options
+@detailed_exitcode_option
+def command(
+    names: tuple[str, ...],
+    base: str | None,
+    everything: bool,
+    destroy: bool,
+    exclude: tuple[str, ...],
+    replace: tuple[str, ...],
+    plain: bool,
+    values: Values | None,
+    format: str,
+    detailed_exitcode: bool,
+    verbose: bool,
+) -> None:
+    """Show what applying would change. No file and no state is touched."""
+    if destroy and replace:
+        raise PlanpostError("Give --destroy or --replace, not both.")
+    if exclude and not destroy:
+        raise PlanpostError("--exclude goes with --destroy.")
+    with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
+        if destroy:
+            previews = list(preview_destroy(local, bool(names), exclude).previews.values())
+        else:
+            previews = plan_all(local.targets(replace=replace), local.run)
+    report = Report(components=tuple(previews))
+    show(report, format)
+    raise SystemExit(exit_code(report, detailed_exitcode))

@@ -1,0 +1,51 @@
+"""`planpost summary`."""
+
+import gc
+from pathlib import Path
+
+import click
+
+from ghapp.cli.printing import detailed_exitcode_option, exit_code, format_option, show, values_option
+from ghapp.execute.plan_files.report import report_for
+from ghapp.model.settings import Values
+from ghapp.plan.changes import DETAILED
+
+_DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command("summary")
+@click.argument("files", nargs=-1, required=True)
+@click.option("--config", type=_DIRECTORY, help="The code that was planned, read for prevent_destroy and known words.")
+@click.option("--base-config", type=_DIRECTORY, help="The same code before the change.")
+@click.option("--protect", multiple=True, metavar="GLOB", help="Treat matching addresses as protected. Repeatable.")
+@values_option
+@format_option
+@detailed_exitcode_option
+def command(
+    files: tuple[str, ...],
+    config: Path | None,
+    base_config: Path | None,
+    protect: tuple[str, ...],
+    values: Values | None,
+    format: str,
+    detailed_exitcode: bool,
+) -> None:
+    """Summarise the output of `show -json PLANFILE`.
+
+    FILES are plan files, globs, directories such as Terragrunt's --json-out-dir, or - for standard input.
+    """
+    # A large plan becomes millions of objects with no cycles, which the collector would walk again and again.
+    gc.disable()
+    try:
+        report = report_for(
+            files,
+            values=values or "committed",
+            protect=protect,
+            config=config,
+            base_config=base_config,
+            detailed=None if format == "html" else DETAILED,
+        )
+        show(report, format)
+    finally:
+        gc.enable()
+    raise click.exceptions.Exit(exit_code(report, detailed_exitcode))

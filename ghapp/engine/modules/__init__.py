@@ -1,0 +1,1 @@
+"""The modules that a root calls, as the engine must find them."""

@@ -1,0 +1,1 @@
+"""Child processes: their environment, sandbox and number."""

@@ -1,0 +1,105 @@
+"""How many components this process works on at once."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from ghapp.engine.processes.environment import whole_number
+from ghapp.model.errors import Cancelled
+
+_MEMORY_PER_RUN = 600 << 20  # the plain engine with one large provider
+_TICK = 0.1
+
+
+class Slots:
+    """A counting semaphore that serves first the run with the fewest slots, then the one served longest ago."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._changed = threading.Condition()
+        self._held: Counter[Hashable] = Counter()
+        self._served: dict[Hashable, int] = {}
+        self._turns = 0
+        self._waiting: dict[object, Hashable] = {}  # ticket to run, in order of arrival
+
+    @contextmanager
+    def take(self, run: Hashable, cancel: threading.Event | None = None) -> Iterator[None]:
+        self._acquire(run, cancel)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._held -= Counter([run])
+                self._tidy(run)
+
+    def _acquire(self, run: Hashable, cancel: threading.Event | None) -> None:
+        ticket = object()
+        with self._changed:
+            self._waiting[ticket] = run
+            try:
+                while not (cancel and cancel.is_set()):
+                    if self._held.total() < self.size and ticket is min(self._waiting, key=self._rank):
+                        self._held[run] += 1
+                        self._turns += 1
+                        self._served[run] = self._turns
+                        return
+                    self._changed.wait(_TICK if cancel else None)
+                raise Cancelled
+            finally:
+                del self._waiting[ticket]
+                self._tidy(run)
+
+    def _rank(self, ticket: object) -> tuple[int, int]:
+        run = self._waiting[ticket]
+        return self._held[run], self._served.get(run, 0)
+
+    def _tidy(self, run: Hashable) -> None:
+        if run not in self._held and run not in self._waiting.values():
+            self._served.pop(run, None)
+        self._changed.notify_all()
+
+
+def slot(run: Hashable, applying: bool = False, cancel: threading.Event | None = None) -> AbstractContextManager[None]:
+    """Waits for room to work on one component of `run`. Raises `Cancelled` if `cancel` is set first.
+
+    Applies have slots of their own, so that those which last for hours hold up no plan.
+    """
+    with _first_use:
+        plans, applies = _pools()
+    return (applies if applying else plans).take(run, cancel)
+
+
+_first_use = threading.Lock()
+
+
+@cache
+def _pools() -> tuple[Slots, Slots]:
+    plans, applies = (Slots(whole_number("PLANPOST_PARALLELISM", size, least=1)) for size in sizes(_cores(), _memory()))
+    return plans, applies
+
+
+def sizes(cores: int, memory: int) -> tuple[int, int]:
+    """Plans are bound by the processor, with one more to fill its waits. Applies mostly wait, so memory binds them."""
+    fit = memory // _MEMORY_PER_RUN
+    plans = max(1, min(cores + 1, fit * 2 // 3))
+    return plans, max(1, min(cores * 4, fit - plans))
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, -(-quota // period))
+    return cores
+
+
+def _memory() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(Path(limit).read_text()))
+    return memory

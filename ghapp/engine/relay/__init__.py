@@ -1,0 +1,1 @@
+"""The schema relay, which tells the engine only of the types in use."""

@@ -1,0 +1,1 @@
+"""Runs a step: a plan, the apply transaction, hooks, waits and state commands."""

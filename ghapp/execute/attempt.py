@@ -1,0 +1,199 @@
+"""One component's turn in a run: its engine session, and the redaction that all that it says goes through."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec import DecodeError
+from msgspec.structs import replace
+
+from ghapp.engine.events import EngineError, Event, RawDiagnostic
+from ghapp.engine.install import find_engine
+from ghapp.engine.session import Session
+from ghapp.engine.state import BackendSettings
+from ghapp.execute import secrets
+from ghapp.execute.activity import Activity
+from ghapp.execute.target import Run, Target
+from ghapp.execute.tracing.spans import Span
+from ghapp.model.changes import Changes, Diagnostic
+from ghapp.model.components import Component
+from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.report import ComponentReport, Status
+from ghapp.model.settings import Values
+from ghapp.plan.diagnostics import from_event
+from ghapp.plan.document import Plan
+from ghapp.plan.redaction.redactor import Redactor
+
+logger = logging.getLogger(__name__)
+
+
+class Attempt:
+    """Opens the component's span in the trace, which `conclude` ends."""
+
+    def __init__(self, target: Target, run: Run, parent: Span) -> None:
+        self.target, self.run = target, run
+        component = target.component
+        self.span = parent.child(target.name, {"planpost.component": target.name, "planpost.path": component.path})
+        self._variables = target.guards.env | {"TF_VAR_operation": "destroy" if target.destroying else "apply"}
+        self._redactor: Redactor | None = None
+        self._activity: Activity | None = None
+        self.timings: dict[str, float] = {}
+
+    def session(
+        self,
+        *,
+        preview: bool,
+        elsewhere: tuple[Component, Path] | None = None,
+        backend: BackendSettings | None = None,
+    ) -> Session:
+        """`elsewhere` is the component as another checkout has it."""
+        target, pinned = self.target, None if elsewhere else self.target.pinned
+        component, checkout = elsewhere or (target.component, target.checkout)
+        name, versions = (pinned.engine, [f"= {pinned.version}"]) if pinned else (component.engine, component.versions)
+        return Session(
+            find_engine(name or target.component.engine, versions, self._announce),
+            component,
+            checkout,
+            self.run.scratch,
+            target.environment,
+            preview=preview,
+            timeout=target.guards.timeout,
+            variables=self._variables,
+            sandbox=target.sandbox,
+            init_environment=target.init_environment,
+            providers=pinned.providers if pinned else None,
+            backend=backend,
+            cancel=self.run.cancel,
+            on_event=self._follow,
+        )
+
+    def _announce(self, message: str) -> None:
+        self.log(message)
+        self.run.on_announce(message)
+
+    @property
+    def redactor(self) -> Redactor:
+        """Until a plan shows what is marked, only what is committed is shown, whatever `values` says."""
+        return self._redactor or self._wary
+
+    @cached_property
+    def _wary(self) -> Redactor:
+        return self.redactor_for(None, "committed")
+
+    @cached_property
+    def _committed(self) -> list[str]:
+        return [*self.target.committed(), self._variables["TF_VAR_operation"]]
+
+    def redactor_for(self, plan: Plan | None, values: Values) -> Redactor:
+        target, run = self.target, self.run
+        hidden = [*target.secrets, *secrets.credentials(target.environment)]
+        hidden += secrets.credentials(target.init_environment)
+        outside = secrets.variable_values(target.environment)
+        return Redactor(plan, self._committed, values, hidden, outside, run.digest_key if run.lasting_key else b"")
+
+    def learn(self, plan: Plan) -> None:
+        if self._redactor:
+            self._redactor.learn(plan)
+        else:
+            self._redactor = self.redactor_for(plan, self.target.guards.values)
+
+    def learn_state(self, content: bytes | None) -> None:
+        """For secrets that no plan has shown, such as those that an apply has just made."""
+        with suppress(DecodeError):  # encrypted
+            marked = secrets.marked_in_state(content or b"{}")
+            self.redactor.learn_outputs({"state": {"sensitive": True, "value": marked}})
+
+    def learn_stored_state(self, session: Session) -> bool:
+        """Says whether it could be read."""
+        try:
+            self.learn_state(session.pull_state())
+        except (PlanpostError, OSError, Cancelled):
+            return False
+        return True
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[Span]:
+        started = time.monotonic()
+        try:
+            with self.span.child(name) as span:
+                yield span
+        finally:
+            self.timings[name] = self.timings.get(name, 0) + time.monotonic() - started
+
+    @contextmanager
+    def watching(self, span: Span, planned: Changes | None = None) -> Iterator[Activity]:
+        self._activity = activity = Activity(self.redactor, span, self.log, planned)
+        try:
+            yield activity
+        finally:
+            self._activity = None
+            activity.close()
+
+    def _follow(self, event: Event) -> None:
+        if self._activity:
+            self._activity.follow(event)
+
+    def log(self, redacted: str) -> None:
+        try:
+            for line in redacted.splitlines():
+                self.run.on_log(self.target.name, line)
+        except Exception:  # a lost line must not cost an apply its outcome
+            logger.exception("Could not log for %s", self.target.name)
+
+    def diagnostics(self, raw: Iterable[RawDiagnostic]) -> tuple[Diagnostic, ...]:
+        path = self.target.component.path
+        return tuple(dict.fromkeys(self.redactor.diagnostic(from_event(each, path)) for each in raw))
+
+    def report(self, status: Status, **fields: Any) -> ComponentReport:
+        target = self.target
+        return ComponentReport(
+            name=target.name,
+            path=target.component.path,
+            status=status,
+            reasons=target.reasons,
+            deleted=target.deleted,
+            destroy=target.destroying,
+            replace=target.replace,
+            **fields,
+        )
+
+    def explain(self, error: Exception) -> tuple[Diagnostic, ...]:
+        """The text of an unforeseen error goes only to the operator's log, since it could quote anything."""
+        if isinstance(error, EngineError):
+            return self.diagnostics(error.diagnostics)
+        if isinstance(error, PlanpostError | OSError):
+            return (Diagnostic(summary=self._safely(str(error))),)
+        logger.error("Planpost failed on %s", self.target.name, exc_info=error)
+        detail = "This is a fault in Planpost. Its own log has the traceback."
+        return (Diagnostic(summary=f"Unexpected {type(error).__name__}", detail=detail),)
+
+    @contextmanager
+    def redacting_errors(self) -> Iterator[None]:
+        """For commands that raise their errors instead of reporting them."""
+        try:
+            yield
+        except (PlanpostError, OSError) as error:
+            raise PlanpostError(self._safely(str(error))) from None
+
+    def _safely(self, message: str) -> str:
+        if "_committed" not in vars(self):
+            self._committed = []  # reading the inputs may be what failed
+        return self.redactor.text(message)
+
+    def conclude(self, report: ComponentReport) -> ComponentReport:
+        """Ends the span, and logs the errors, which had to wait until they could be redacted."""
+        errors = [each for each in report.diagnostics if each.severity == "error"]
+        for each in report.diagnostics:
+            self.log(f"{each.severity.capitalize()}: {each.summary}\n{each.detail}")
+        self.span.describe({"planpost.status": report.status})
+        if report.changes:
+            counts = report.changes.counts
+            self.span.describe({f"planpost.{name}": getattr(counts, name) for name in ("add", "change", "destroy")})
+        if report.status == "failed":
+            self.span.fail("; ".join([each.summary for each in errors[:5]] or [each.code for each in report.notices]))
+        self.span.end()
+        return replace(report, timings={name: round(seconds, 3) for name, seconds in self.timings.items()})

@@ -1,0 +1,105 @@
+"""The repository's own commands, run before and after the engine."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from ghapp.engine.session import Finished, Session
+from ghapp.execute.attempt import Attempt
+from ghapp.execute.target import Target
+from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.notice import Notice, notice
+from ghapp.model.settings import Hook, seconds
+
+Moment = Literal["before_plan", "after_plan", "after_apply"]
+
+HALT = 75  # EX_TEMPFAIL
+
+_DOCUMENTS = {"after_plan": "plan", "after_apply": "outputs"}
+_READ = 1 << 20  # bytes, from the end of a hook's output
+_LOGGED = 1 << 16
+_SHOWN = 4000
+
+
+@dataclass(frozen=True)
+class Hooked:
+    ending: Literal["passed", "failed", "halted"] = "passed"
+    notices: tuple[Notice, ...] = ()
+
+
+def run_hooks(
+    attempt: Attempt, session: Session, moment: Moment, document: bytes = b"", changed: bool = False
+) -> Hooked:
+    """Runs them in order until one does not pass. `document` is the plan or the outputs, as JSON."""
+    hooks: tuple[Hook, ...] = getattr(attempt.target.guards.hooks, moment)
+    notices: list[Notice] = []
+    for hook in hooks:
+        with attempt.phase(moment) as span:
+            span.describe({"planpost.hook": hook.run[0]})
+            finished = _run(attempt, session, hook, moment, document, changed)
+            if finished.stopped == "cancel":
+                raise Cancelled
+            output = _output(attempt, finished)
+            facts = {"moment": moment, "program": hook.run[0], "output": output}
+            if moment == "after_apply" and finished.code == HALT and not finished.stopped:
+                return Hooked("halted", (notice("stack.halted", output=output),))
+            if finished.code or finished.stopped:
+                span.fail("The hook failed")
+                limit = seconds(hook.timeout) if finished.stopped else None
+                return Hooked(
+                    "failed", (*notices, notice("stack.hook_failed", **facts, code=finished.code, limit=limit))
+                )
+            if moment == "after_plan" and changed and output:
+                notices.append(notice("stack.hook_said", program=hook.run[0], output=output))
+    return Hooked("passed", tuple(notices))
+
+
+def _run(attempt: Attempt, session: Session, hook: Hook, moment: Moment, document: bytes, changed: bool) -> Finished:
+    target = attempt.target
+    environment = {
+        "PLANPOST_HOOK": moment,
+        "PLANPOST_COMPONENT": target.name,
+        "PLANPOST_DIRECTORY": str(session.root),
+        "PLANPOST_WORKSPACE": target.component.workspace,
+        "PLANPOST_OPERATION": "destroy" if target.destroying else "apply",
+    }
+    # A directory that the engine's sandbox cannot reach: many tools run code that they find under HOME.
+    with TemporaryDirectory(prefix="hook-", dir=attempt.run.scratch, ignore_cleanup_errors=True) as private:
+        argv = list(hook.run)
+        if target.sandbox:
+            environment |= {"HOME": private, "TMPDIR": private}
+        if kind := _DOCUMENTS.get(moment):
+            file = Path(private).resolve() / f"{kind}.json"
+            file.write_bytes(document)
+            environment |= {f"PLANPOST_{kind.upper()}": str(file), "PLANPOST_CHANGED": str(changed).lower()}
+            argv = [argument.replace(f"{{{kind}}}", str(file)) for argument in argv]
+        return session.run(
+            argv,
+            seconds(hook.timeout),
+            cwd=_trusted(target),
+            environment=environment,
+            write=[Path(private)],
+            stdin=document,
+        )
+
+
+def _trusted(target: Target) -> Path:
+    if target.trusted_checkout is None:
+        return target.checkout
+    trusted = target.trusted_checkout.resolve()
+    writable = (target.checkout, *(target.sandbox.write if target.sandbox else ()))
+    if any(trusted.is_relative_to(path.resolve()) for path in writable):
+        raise PlanpostError(
+            "Hooks were not run, because the code being planned could change their files. "
+            "Keep Planpost's working directory out of the paths that the sandbox may write."
+        )
+    return trusted
+
+
+def _output(attempt: Attempt, finished: Finished) -> str:
+    """It is cut only after redaction, so that a cut cannot leave half of a secret."""
+    streams = (finished.stdout[-_READ:].decode(errors="replace"), finished.stderr[-_READ:])
+    redacted = "\n".join(attempt.redactor.text(text).strip()[-_LOGGED:] for text in streams).strip()
+    attempt.log(redacted)
+    return redacted if len(redacted) <= _SHOWN else f"…{redacted[-_SHOWN:]}"

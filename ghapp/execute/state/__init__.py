@@ -1,0 +1,1 @@
+"""Commands that read or move a state without a plan."""

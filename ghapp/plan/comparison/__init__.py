@@ -1,0 +1,1 @@
+"""Whether two plans are the same, and how they differ."""

@@ -1,0 +1,1 @@
+"""Gates, approval, protection and slash commands. Pure."""

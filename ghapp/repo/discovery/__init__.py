@@ -1,0 +1,1 @@
+"""Components, their inputs and their dependencies."""

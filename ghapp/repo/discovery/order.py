@@ -1,0 +1,168 @@
+"""Which components depend on which, and the order in which they run."""
+
+import glob
+import heapq
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec.structs import replace
+
+from ghapp.model.components import Component
+from ghapp.model.globs import is_glob, path_matches
+from ghapp.model.notice import Notice, notice
+from ghapp.repo.discovery.component import Draft
+from ghapp.repo.discovery.states import Location
+from ghapp.repo.hcl.values import UNKNOWN
+
+Graph = dict[str, set[str]]  # each name, with those that it depends on
+
+
+def in_run_order(drafts: Sequence[Draft], absent: Collection[str], stages: Sequence[str]) -> tuple[Component, ...]:
+    """`absent` are the names and paths of ignored and disabled components, which `depends_on` may still give."""
+    components = {draft.component.name: draft.component for draft in drafts}
+    graph, problems = _declared(drafts, absent)
+    reads = _add_inferred(drafts, graph)
+    while cycle := _cycle(graph):
+        problems |= dict.fromkeys(cycle, notice("repo.cycle", names=cycle))
+        graph[cycle[0]].remove(cycle[1])
+    stage = {
+        name: next((index for index, pattern in enumerate(stages) if path_matches(pattern, each.path)), len(stages))
+        for name, each in components.items()
+    }
+    return tuple(
+        replace(
+            components[name],
+            depends_on=tuple(sorted(graph[name])),
+            reads=reads[name],
+            problem=components[name].problem or problems.get(name),
+        )
+        for name in _sorted(graph, stage)
+    )
+
+
+def _declared(drafts: Sequence[Draft], absent: Collection[str]) -> tuple[Graph, dict[str, Notice]]:
+    by_name = {draft.component.name: draft.component for draft in drafts}
+    groups: defaultdict[str, list[Component]] = defaultdict(list)
+    for each in by_name.values():
+        for key in {each.path, each.name.removesuffix(f":{each.workspace}")}:
+            groups[key].append(each)
+    graph: Graph = {name: set() for name in by_name}
+    problems = {}
+    for component, entry, *_ in drafts:
+        for wanted in map(posixpath.normpath, entry.depends_on):
+            found = [by_name[wanted]] if wanted in by_name else groups.get(wanted, [])
+            if is_glob(wanted):
+                found = [each for each in by_name.values() if path_matches(wanted, each.path)]
+            elif not found and wanted not in absent:
+                nearest = get_close_matches(wanted, by_name, n=1, cutoff=0)[0]
+                problems[component.name] = notice("repo.unknown_dependency", name=wanted, nearest=nearest)
+            # A glob entry may name one of its own matches as what the others depend on.
+            found = [each for each in found if each is not component]
+            alike = {each.path for each in found if each.workspace == component.workspace}
+            graph[component.name].update(
+                each.name for each in found if each.workspace == component.workspace or each.path not in alike
+            )
+    return graph, problems
+
+
+def _add_inferred(drafts: Sequence[Draft], graph: Graph) -> dict[str, dict[str, str]]:
+    """Certain matches always count. A guess counts unless it would close a cycle."""
+    owners = _Owners(drafts)
+    reads: dict[str, dict[str, str]] = {name: {} for name in graph}
+    guesses = []
+    for draft in drafts:
+        name = draft.component.name
+        for address, locations in draft.readings:
+            for location in locations:
+                for owner in owners.of(location, draft):
+                    if len(locations) == 1 and location.is_known and owner.location.is_known:
+                        graph[name].add(owner.component.name)
+                        reads[name].setdefault(address, owner.component.name)
+                    else:
+                        guesses.append((name, address, owner.component.name))
+    for name, address, upstream in guesses:
+        if not _reaches(graph, upstream, name):
+            graph[name].add(upstream)
+            reads[name].setdefault(address, upstream)
+    return reads
+
+
+class _Owners:
+    def __init__(self, drafts: Iterable[Draft]) -> None:
+        self._by_key: defaultdict[str, defaultdict[str, list[Draft]]] = defaultdict(lambda: defaultdict(list))
+        self._matches: dict[Location, list[Draft]] = {}
+        for draft in drafts:
+            if UNKNOWN not in draft.location.key:
+                self._by_key[draft.location.type][draft.location.key].append(draft)
+
+    def of(self, location: Location, reader: Draft) -> list[Draft]:
+        """Where several fit a partly known location, those nearest to the reader in the repository."""
+        if location not in self._matches:
+            self._matches[location] = self._fitting(location)
+        fitting = self._matches[location]
+        if location.is_known:
+            fitting = [each for each in fitting if each.location.is_known] or fitting
+        nearness = [(_nearness(each, reader), each) for each in fitting]
+        best = max((near for near, _ in nearness), default=None)
+        return [each for near, each in nearness if near == best and each is not reader]
+
+    def _fitting(self, location: Location) -> list[Draft]:
+        by_key = self._by_key[location.type]
+        keys = [location.key]
+        if UNKNOWN in location.key:
+            telling = location.key.replace("terraform.tfstate", "").replace(".tfstate", "").replace("default", "")
+            longest = max(location.key.split(UNKNOWN), key=len)
+            keys = [key for key in by_key if longest in key] if any(map(str.isalnum, telling)) else []
+            keys = [key for key in keys if _fits(location.key, key)]
+        return [
+            each
+            for key in keys
+            for each in by_key.get(key, ())
+            if _fits(location.store, each.location.store) or _fits(each.location.store, location.store)
+        ]
+
+
+def _fits(pattern: str, value: str) -> bool:
+    if UNKNOWN not in pattern:
+        return pattern == value
+    return fnmatchcase(value, "*".join(map(glob.escape, pattern.split(UNKNOWN))))
+
+
+def _nearness(owner: Draft, reader: Draft) -> tuple[int, bool, bool]:
+    a, b = owner.component, reader.component
+    shared = len(posixpath.commonpath([f"/{a.path}", f"/{b.path}"]).rstrip("/").split("/"))
+    return shared, a.workspace == b.workspace, a.var_files == b.var_files
+
+
+def _reaches(graph: Graph, start: str, goal: str) -> bool:
+    seen, pending = {start}, [start]
+    while pending and goal not in seen:
+        new = graph[pending.pop()] - seen
+        seen |= new
+        pending += new
+    return goal in seen
+
+
+def _cycle(graph: Graph) -> list[str]:
+    """Each name depends on the next, and the last is the first again."""
+    try:
+        TopologicalSorter({name: sorted(upstream) for name, upstream in graph.items()}).prepare()
+    except CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
+
+
+def _sorted(graph: Graph, stage: Mapping[str, int]) -> Iterable[str]:
+    sorter = TopologicalSorter(graph)
+    sorter.prepare()
+    ready: list[tuple[int, str]] = []
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, (stage[name], name))
+        _, name = heapq.heappop(ready)
+        sorter.done(name)
+        yield name

@@ -1,0 +1,90 @@
+"""Tells root modules from shared modules, their examples and test fixtures."""
+
+import re
+from typing import NamedTuple
+
+from ghapp.repo.discovery.modules import Modules
+from ghapp.repo.git.tree import GENERATED, join, parent
+from ghapp.repo.hcl.values import Scope
+
+_LIBRARY = re.compile(r"(?i)(?!root)(.*[-_.])?modules|_?module")
+_EXAMPLES = re.compile(r"(?i)_?examples?|samples?|wrappers")
+_FIXTURES = re.compile(r"(?i)(test[-_]?)?fixtures|testdata")
+_TESTS = re.compile(r"(?i)tests?")
+
+
+class Layout(NamedTuple):
+    configured: frozenset[str]  # every directory with configuration files
+    called: frozenset[str]
+    roots: frozenset[str]
+
+
+def discover(modules: Modules) -> Layout:
+    directories = [
+        directory
+        for directory in modules.tree.directories
+        if GENERATED.isdisjoint(directory.split("/")) and modules.at(directory).files
+    ]
+    called: set[str] = set()
+    borrowed: set[str] = set()
+    for directory in directories:
+        module = modules.at(directory)
+        scope = Scope(facts=module.facts, directory=directory, root=directory, workspace="default")
+        called |= {call.target.path for call in modules.local_calls(scope) if call.target.path} - {directory}
+        borrowed.update(file.path for file in module.files.values() if file.path and parent(file.path) != directory)
+    placed = [directory for directory in directories if _could_be_root(modules, directory, directory in called)]
+    with_backend = {directory for directory in placed if modules.at(directory).facts.backend}
+    among_roots = set(map(parent, with_backend))
+    roots = (
+        directory
+        for directory in placed
+        if not _only_lends_files(modules, directory, borrowed, bool(with_backend))
+        and not (with_backend and parent(directory) not in among_roots and _awaits_a_caller(modules, directory))
+    )
+    return Layout(frozenset(directories), frozenset(called), frozenset(roots))
+
+
+def _could_be_root(modules: Modules, directory: str, called: bool) -> bool:
+    """A backend says "root" loudest, but modules carry empty ones for wrappers to fill, and examples carry any."""
+    backend = modules.at(directory).facts.backend
+    names = directory.split("/")
+    in_library = False
+    for index, name in enumerate(names):
+        beside_module = in_library or bool(modules.at("/".join(names[:index]) or ".").files)
+        in_tests = any(map(_TESTS.fullmatch, names[:index]))
+        if name.startswith("{{") or (_FIXTURES.fullmatch(name) and (beside_module or in_tests or not backend)):
+            return False
+        if _EXAMPLES.fullmatch(name) and (beside_module or (not backend and name.endswith("s"))):
+            return False
+        if _TESTS.fullmatch(name) and not backend and (name == "tests" or beside_module):
+            return name == "test" and not in_library and not called and _stands_alone(modules, directory)
+        in_library = in_library or bool(_LIBRARY.fullmatch(name))
+    return bool(backend and backend.arguments) if in_library or called else True
+
+
+def _stands_alone(modules: Modules, directory: str) -> bool:
+    """Whether `test` is an environment, like its siblings, rather than a module's test set-up."""
+    siblings = modules.tree.directories[parent(directory)]
+    return directory.endswith("test") and any(re.match(r"(?i)dev|stag|prod|qa|uat", name) for name in siblings)
+
+
+def _only_lends_files(modules: Modules, directory: str, borrowed: set[str], others_have_backends: bool) -> bool:
+    """Roots often share provider.tf and the like through links into a directory that is not itself run."""
+    module = modules.at(directory)
+    lent = [file.path in borrowed and not file.links for file in module.files.values()]
+    if not module.facts.resource_types and not module.facts.calls:
+        return any(lent)
+    return all(lent) and others_have_backends and not (module.facts.backend and module.facts.backend.arguments)
+
+
+def _awaits_a_caller(modules: Modules, directory: str) -> bool:
+    """Away from the roots, which have backends, this is a shared module that nobody calls from here."""
+    facts = modules.at(directory).facts
+    names = modules.tree.directories[directory]
+    return (
+        not facts.backend
+        and not facts.configured_providers
+        and any("default" not in variable for variable in facts.variables.values())
+        and not any(name.endswith((".tfvars", ".tfvars.json", ".tfstate")) for name in names)
+        and join(directory, ".terraform.lock.hcl") not in modules.tree.modes
+    )

@@ -1,0 +1,120 @@
+"""Every component in one tree."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from ghapp.model.components import Component
+from ghapp.model.errors import PlanpostError
+from ghapp.model.globs import path_matches
+from ghapp.model.notice import notice
+from ghapp.model.settings import Config, Entry
+from ghapp.repo import config as configuration
+from ghapp.repo.discovery.component import Draft, describe
+from ghapp.repo.discovery.entries import Entries, expand
+from ghapp.repo.discovery.modules import Modules
+from ghapp.repo.discovery.order import in_run_order
+from ghapp.repo.discovery.roots import Layout, discover
+from ghapp.repo.git.tree import Tree
+from ghapp.repo.memo import Memo
+
+_SURVEYS = Memo(300_000)  # weighed roughly in paths
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Survey:
+    tree: Tree
+    config: Config
+    components: tuple[Component, ...]  # in run order
+    disabled: tuple[Component, ...]
+    ignored: frozenset[str]  # the paths of roots that `ignore` leaves out
+    entries: Mapping[str, Entry]  # by component name, as they apply to that one component
+    layout: Layout
+
+    def named(self, name: str) -> Component:
+        if name in self._by_name:
+            return self._by_name[name]
+        if name in self.ignored or any(each.name == name for each in self.disabled):
+            raise PlanpostError(f"{name} is ignored or disabled in planpost.yml.")
+        if at_path := [each.name for each in self.components if each.path == name]:
+            raise PlanpostError(f"No component is named {name}. That directory holds {', '.join(at_path)}.")
+        nearest = get_close_matches(name, self._by_name, n=1, cutoff=0)
+        advice = f"The nearest name is {nearest[0]}." if nearest else "No root module was found."
+        raise PlanpostError(f"No component is named {name}. {advice}")
+
+    def dependants(self, name: str) -> tuple[str, ...]:
+        """The names of those that depend on it directly, in run order."""
+        return tuple(self._dependants.get(name, ()))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Component]:
+        return {each.name: each for each in self.components}
+
+    @cached_property
+    def _dependants(self) -> dict[str, list[str]]:
+        dependants = defaultdict(list)
+        for each in self.components:
+            for upstream in each.depends_on:
+                dependants[upstream].append(each.name)
+        return dependants
+
+
+def survey(tree: Tree, trusted: Config | None = None) -> Survey:
+    """`ignore`, `enabled` and `apply.stages` come from `trusted` when it is given."""
+    with tree.batch():
+        config = configuration.load(tree)
+        guards = trusted or config
+        if tree.identity is None:
+            return _survey(tree, config, guards)
+
+        def weighed() -> tuple[Survey, int]:
+            found = _survey(tree, config, guards)
+            return found, 1000 + len(tree.modes) + sum(20 + len(each.inputs) for each in found.components)
+
+        # The earlier tree may belong to a clone that is gone by now.
+        return dataclasses.replace(_SURVEYS.get((tree.identity, msgspec.json.encode(guards)), weighed), tree=tree)
+
+
+def _survey(tree: Tree, config: Config, guards: Config) -> Survey:
+    modules = Modules(tree)
+    layout = discover(modules)
+    entries = expand(config, layout)
+    ignored = {entry.path for entry in entries if any(path_matches(glob, entry.path) for glob in guards.ignore)}
+    drafts = _with_shared_states([describe(modules, config, each) for each in entries if each.path not in ignored])
+    switches = Entries(guards)
+    disabled = {draft.component.name: draft.component for draft in drafts if switches.disables(draft.entry)}
+    enabled = [draft for draft in drafts if draft.component.name not in disabled]
+    absent = _names(each for each in entries if each.path in ignored or each.name in disabled)
+    return Survey(
+        tree=tree,
+        config=config,
+        components=in_run_order(enabled, absent, guards.apply.stages if guards.apply else ()),
+        disabled=tuple(disabled.values()),
+        ignored=frozenset(ignored),
+        entries={draft.component.name: draft.entry for draft in drafts},
+        layout=layout,
+    )
+
+
+def _names(entries: Iterable[Entry]) -> set[str]:
+    return {name for entry in entries if entry.name for name in (entry.path, entry.name, entry.name.rpartition(":")[0])}
+
+
+def _with_shared_states(drafts: Sequence[Draft]) -> list[Draft]:
+    """Each of two components on one state would plan to delete the other's resources."""
+    sharers = defaultdict(list)
+    for draft in drafts:
+        sharers[draft.component.state].append(draft.component.name)
+    marked = []
+    for draft in drafts:
+        component = draft.component
+        if not component.problem and len(names := sharers[component.state]) > 1:
+            others = [name for name in names[:12] if name != component.name]
+            component = replace(component, problem=notice("repo.shared_state", others=others))
+        marked.append(draft._replace(component=component))
+    return marked

@@ -1,0 +1,1 @@
+"""Git, and the files of a commit or a working tree."""

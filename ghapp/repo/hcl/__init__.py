@@ -1,0 +1,1 @@
+"""What HCL declares, read without the engine."""

@@ -1,0 +1,279 @@
+"""What a module's files declare, as far as it can be told without running the engine."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from ghapp.model.settings import EngineName
+from ghapp.repo.hcl.syntax import (
+    INDEX,
+    OBJECT,
+    OTHER,
+    TEMPLATE,
+    Block,
+    Expression,
+    Form,
+    Name,
+    parse_hcl,
+    parse_json,
+    parse_template,
+    walk,
+)
+
+Arguments = dict[str, Expression]
+
+_FILE_FUNCTION = re.compile(r"templatefile|file(exists|set|base64|md5|sha1|(base64)?sha(256|512))?")
+_CONFIGURATION = re.compile(r"[^.].*\.(tf|tofu)(\.json)?", re.DOTALL)
+_OVERRIDE = re.compile(r"(.*_)?override\.(tf|tofu)(\.json)?")
+_PATH_ARGUMENT = re.compile(r"(.*_)?(dir|directory|folder|paths?|chart|context|source|repository|file|filename)")
+_WORTH_READING = re.compile(rb'file\w*\s*\(|\bpath\.|\.workspace|terraform\.env|<<|"[^"\n]*(?:/|\w\.\w)')
+_NEVER_READ = frozenset({"description", "error_message", "output_path"})
+_WORKSPACE = {Form(INDEX, (Name(owner), key)) for owner in ("terraform", "tofu") for key in ("workspace", "env")}
+
+
+class Mention(NamedTuple):
+    """A string that may name a file for a provider or a command to read."""
+
+    expression: Expression
+    consumed: bool  # it goes to a provider or a downloaded module, rather than into a local, variable or output
+    is_path: bool  # the argument's name says that it is a path
+
+
+class PreventDestroy(NamedTuple):
+    value: Expression
+    line: int
+    file: str = ""  # its name in the module's directory
+
+
+class BackendBlock(NamedTuple):
+    type: str  # `cloud` for a cloud block
+    arguments: Arguments  # a nested block is an object
+
+
+@dataclass(slots=True)
+class Facts:
+    """Of one file, or of a whole module once its override files are merged."""
+
+    resource_types: set[str] = field(default_factory=set)
+    data_types: set[str] = field(default_factory=set)
+    ephemeral_types: set[str] = field(default_factory=set)
+    required_providers: dict[str, str | None] = field(default_factory=dict)  # local name to source, if given
+    configured_providers: set[str] = field(default_factory=set)
+    required_versions: list[str] = field(default_factory=list)
+    backend: BackendBlock | None = None
+    calls: dict[str, Arguments] = field(default_factory=dict)  # module blocks by name
+    variables: dict[str, Arguments] = field(default_factory=dict)  # with `default`, if there is one
+    locals: Arguments = field(default_factory=dict)
+    outputs: set[str] = field(default_factory=set)
+    state_readers: dict[tuple[str, str], Arguments] = field(default_factory=dict)  # by data source type and name
+    prevent_destroy: dict[str, PreventDestroy] = field(default_factory=dict)  # by TYPE.NAME; the value may be false
+    file_calls: list[Form] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+    uses_workspace: bool = False
+    incomplete: bool = False  # not text, or too large or too deeply nested to read
+
+
+def module_facts(directory: Path, engine: EngineName | None) -> Facts:
+    """For a module on disk, such as one that `init` has downloaded."""
+    names = configuration_files((path.name for path in directory.iterdir() if path.is_file()), engine)
+    return merge({name: parser_for(name)((directory / name).read_bytes()) for name in names})
+
+
+def configuration_files(names: Iterable[str], engine: EngineName | None) -> list[str]:
+    """Those that the engine loads, in its order. With no engine named, those that either would."""
+    found = {name for name in names if _CONFIGURATION.fullmatch(name)}
+    tofu = {name for name in found if name.endswith((".tofu", ".tofu.json"))}
+    if engine == "terraform":
+        found -= tofu
+    elif engine == "opentofu":
+        found -= {".tf".join(name.rsplit(".tofu", 1)) for name in tofu}
+    return sorted(found, key=lambda name: (bool(_OVERRIDE.fullmatch(name)), name))
+
+
+def parser_for(name: str) -> Callable[[bytes], Facts]:
+    return _json_facts if name.endswith(".json") else _hcl_facts
+
+
+def values_parser_for(name: str) -> Callable[[bytes], Arguments]:
+    """For variable files and backend configuration files."""
+    return _json_values if name.endswith(".json") else _hcl_values
+
+
+def template_file_calls(data: bytes) -> list[Form]:
+    try:
+        return list(_file_calls(parse_template(data.decode(errors="replace")))) if b"file" in data else []
+    except RecursionError:
+        return [Form("file", (Form(OTHER),))]
+
+
+def merge(files: Mapping[str, Facts]) -> Facts:
+    """`files` are in the order of `configuration_files`, so overrides come last and win, argument by argument."""
+    module = Facts()
+    for name, file in files.items():
+        module.resource_types |= file.resource_types
+        module.data_types |= file.data_types
+        module.ephemeral_types |= file.ephemeral_types
+        module.required_providers |= file.required_providers
+        module.configured_providers |= file.configured_providers
+        if file.required_versions and _OVERRIDE.fullmatch(name):
+            module.required_versions.clear()
+        module.required_versions += file.required_versions
+        module.backend = file.backend or module.backend
+        module.calls |= {key: module.calls.get(key, {}) | each for key, each in file.calls.items()}
+        module.variables |= {key: module.variables.get(key, {}) | each for key, each in file.variables.items()}
+        module.state_readers |= {k: module.state_readers.get(k, {}) | each for k, each in file.state_readers.items()}
+        module.locals |= file.locals
+        module.outputs |= file.outputs
+        module.prevent_destroy |= {key: each._replace(file=name) for key, each in file.prevent_destroy.items()}
+        module.file_calls += file.file_calls
+        module.mentions += file.mentions
+        module.uses_workspace |= file.uses_workspace
+        module.incomplete |= file.incomplete
+    return module
+
+
+def _hcl_facts(data: bytes) -> Facts:
+    return Facts(incomplete=True) if b"\0" in data else _facts(parse_hcl, data)
+
+
+def _json_facts(data: bytes) -> Facts:
+    return _facts(parse_json, data)
+
+
+def _hcl_values(data: bytes) -> Arguments:
+    try:
+        return {} if b"\0" in data else _arguments(parse_hcl(data))
+    except RecursionError:
+        return {}
+
+
+def _json_values(data: bytes) -> Arguments:
+    try:
+        return _arguments(parse_json(data, blocks=False))
+    except RecursionError:
+        return {}
+
+
+def _facts(parse: Callable[[bytes], Block], data: bytes) -> Facts:
+    facts = Facts()
+    try:
+        for block in parse(data).blocks:
+            _declare(facts, block)
+            if block.type != "terraform":
+                _scan(facts, block, block)
+    except RecursionError:
+        facts.incomplete = True
+    return facts
+
+
+def _declare(facts: Facts, block: Block) -> None:
+    match block.type, block.labels:
+        case "terraform", _:
+            _declare_settings(facts, block)
+        case "resource", (kind, name):
+            facts.resource_types.add(kind)
+            facts.prevent_destroy |= {
+                f"{kind}.{name}": PreventDestroy(setting.expression(), setting.line())
+                for inner in block.blocks
+                if inner.type == "lifecycle" and (setting := inner.attributes.get("prevent_destroy"))
+            }
+        case "data", (kind, name):
+            facts.data_types.add(kind)
+            if kind in ("terraform_remote_state", "tfe_outputs"):
+                facts.state_readers[kind, name] = _arguments(block)
+        case "ephemeral", (kind, _):
+            facts.ephemeral_types.add(kind)
+        case "check", _:
+            for inner in block.blocks:
+                _declare(facts, inner)
+        case _:
+            _declare_names(facts, block)
+
+
+def _declare_names(facts: Facts, block: Block) -> None:
+    match block.type, block.labels:
+        case "provider", (name,):
+            facts.configured_providers.add(name)
+        case "module", (name,):
+            facts.calls[name] = _arguments(block)
+        case "variable", (name,):
+            default = block.attributes.get("default")
+            facts.variables[name] = {"default": default.expression()} if default else {}
+        case "output", (name,):
+            facts.outputs.add(name)
+        case "locals", _:
+            facts.locals |= _arguments(block)
+
+
+def _declare_settings(facts: Facts, block: Block) -> None:
+    if (required := block.attributes.get("required_version")) and isinstance(version := required.expression(), str):
+        facts.required_versions.append(version)
+    for inner in block.blocks:
+        if inner.type == "required_providers":
+            facts.required_providers |= {name: _source(value) for name, value in _arguments(inner).items()}
+        elif inner.type in ("backend", "cloud"):
+            facts.backend = BackendBlock(inner.labels[0] if inner.labels else inner.type, _arguments(inner))
+
+
+def _source(requirement: Expression) -> str | None:
+    parts = requirement.parts if isinstance(requirement, Form) and requirement.kind == OBJECT else ()
+    source = dict(zip(parts[::2], parts[1::2], strict=True)).get("source")
+    return source if isinstance(source, str) else None
+
+
+def _arguments(block: Block) -> Arguments:
+    nested: Arguments = {
+        inner.type: Form(OBJECT, tuple(part for pair in _arguments(inner).items() for part in pair))
+        for inner in block.blocks
+    }
+    return nested | {name: attribute.expression() for name, attribute in block.attributes.items()}
+
+
+def _scan(facts: Facts, block: Block, top: Block) -> None:
+    """Finds the uses of files and of the workspace's name, in any argument at any depth."""
+    source = top.attributes.get("source") if top.type == "module" else None
+    is_local_call = source is not None and source.source.startswith(b'".')
+    consumes = top.type not in ("locals", "variable", "output") and not is_local_call
+    for name, attribute in block.attributes.items():
+        is_path = consumes and bool(_PATH_ARGUMENT.fullmatch(name))
+        if attribute is source or not (is_path or _WORTH_READING.search(attribute.source)):
+            continue
+        expression = attribute.expression()
+        if b"file" in attribute.source:
+            facts.file_calls += _file_calls(expression)
+        if b".workspace" in attribute.source or b".env" in attribute.source:
+            facts.uses_workspace |= not _WORKSPACE.isdisjoint(walk(expression))
+        if name not in _NEVER_READ and top.labels[:1] != ("terraform_remote_state",):
+            strings = [expression] if is_path else []
+            facts.mentions += (Mention(each, consumes, True) for each in strings)
+            facts.mentions += (Mention(each, consumes, False) for each in path_like(expression) if each not in strings)
+    for inner in block.blocks:
+        _scan(facts, inner, top)
+
+
+def _is_file_call(form: Form) -> bool:
+    return bool(form.parts and _FILE_FUNCTION.fullmatch(form.kind))
+
+
+def _file_calls(expression: Expression) -> Iterator[Form]:
+    return (each for each in walk(expression) if isinstance(each, Form) and _is_file_call(each))
+
+
+def path_like(expression: Expression) -> Iterator[Expression]:
+    """The outermost strings that could hold a path, apart from the paths given to file functions."""
+    if isinstance(expression, str):
+        if "." in expression or "/" in expression:
+            yield expression
+    elif isinstance(expression, Form):
+        if expression.kind in (TEMPLATE, "format", "join") and any(map(_could_separate, walk(expression))):
+            yield expression
+        if expression.kind != TEMPLATE:
+            for part in expression.parts[_is_file_call(expression) :]:
+                yield from path_like(part)
+
+
+def _could_separate(part: Expression) -> bool:
+    """Leaves out names such as "${var.name}-logs", by far the commonest templates."""
+    return isinstance(part, str) and any(char in part for char in "./ ")

@@ -1,0 +1,1 @@
+"""Other tools' configuration, converted to planpost.yml."""

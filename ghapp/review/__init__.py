@@ -1,1 +1,0 @@
-"""Slash commands, approval, protection and a component's next step. Pure."""

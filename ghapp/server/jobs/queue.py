@@ -1,0 +1,103 @@
+"""The durable job queue. No other module knows that it is DBOS."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import error as dbos_error
+from msgspec.structs import replace
+
+from ghapp.server.jobs.job import Job
+from ghapp.store.sql.store import Store
+
+NAME = "planpost"
+# DBOS strands the jobs of any other version, so this changes only if old jobs could not run.
+VERSION = "jobs-1"
+WORKFLOW = "job"
+SLOW, QUICK = "runs", "chores"
+POLL_SECONDS = 0.05
+
+
+def migrate(url: str) -> None:
+    DBOS.migrate(url)
+
+
+class Queue:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._client = DBOSClient(
+            system_database_engine=store.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=NAME,
+            retry_connection_errors=False,
+            lazy=True,
+        )
+
+    def add(self, jobs: Sequence[Job], *, once: str | None = None, delay: float = 0) -> None:
+        """Stores all of them or none. Jobs added again under the same `once` do not run again."""
+        with suppress(dbos_error.DBOSWorkflowIDInUseError), self._store.transaction() as connection:
+            for index, job in enumerate(jobs):
+                if job.kind == "pull" and job.site:
+                    job = replace(job, nudge=self._store.nudge(connection, job.site.id, job.number))
+                options: EnqueueOptions = {
+                    "workflow_name": WORKFLOW,
+                    "workflow_id": f"{once or uuid4()}/{index}",
+                    "workflow_id_reuse_policy": "reject",  # which also undoes the nudge
+                    "queue_name": SLOW if job.kind in ("pull", "merge_group", "drift") else QUICK,
+                    "queue_partition_key": job.lane,
+                    "app_version": VERSION,
+                }
+                if delay:
+                    options["delay_seconds"] = delay
+                self._client.enqueue_in_transaction(connection, options, msgspec.json.encode(job).decode())
+
+    def depth(self) -> int:
+        return len(self._client.list_queued_workflows(load_input=False))
+
+    def prune(self, before: str) -> None:
+        """Forgets the finished jobs that were added before this ISO time."""
+        query: dict[str, Any] = {"status": ["SUCCESS", "ERROR"], "load_input": False, "load_output": False}
+        while old := self._client.list_workflows(end_time=before, limit=500, **query):
+            self._client.delete_workflows([job.workflow_id for job in old])
+
+
+def start_consuming(url: str, worker: str, jobs_at_once: int, perform: Callable[[Job], None]) -> None:
+    DBOS(
+        config={
+            "name": NAME,
+            "system_database_url": url,
+            "executor_id": worker,
+            "application_version": VERSION,
+            "serializer": DBOSPortableJSONSerializer(),
+            "log_level": "WARNING",
+            "enable_otlp": False,
+            "run_migrations": False,
+            "sys_db_pool_size": 10,
+        }
+    )
+
+    @DBOS.step()
+    def step(job: str) -> None:
+        perform(msgspec.json.decode(job, type=Job))
+
+    @DBOS.workflow(name=WORKFLOW)
+    def workflow(job: str) -> None:
+        step(job)
+
+    DBOS.launch()
+    for name, polling in ((SLOW, POLL_SECONDS), (QUICK, 4 * POLL_SECONDS)):
+        DBOS.register_queue(
+            name, partition_concurrency=1, worker_concurrency=jobs_at_once, polling_interval_sec=polling
+        )
+
+
+def take_over(worker: str) -> None:
+    """Puts a dead worker's jobs back in the queue."""
+    DBOS.recover_workflows([worker])
+
+
+def stop_consuming(wait_seconds: int) -> None:
+    DBOS.destroy(workflow_completion_timeout_sec=wait_seconds)

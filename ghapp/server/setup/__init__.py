@@ -1,0 +1,1 @@
+"""Creating the App, and checking an installation."""

@@ -1,1 +1,0 @@
-"""Plan, apply and destroy many components in order. Knows nothing of GitHub."""

@@ -1,0 +1,1 @@
+"""What Planpost remembers, and its seal."""

@@ -1,0 +1,1 @@
+"""The Action's store, in comments and issues on GitHub."""

@@ -1,0 +1,91 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ghapp.model.notice import Notice
+from ghapp.policy.commands import Command, parse, resolve
+from ghapp.render import notices
+
+KEYED = 'module.a["x y"].aws_db_instance.main["b\\"c"]'
+
+
+@pytest.mark.parametrize(
+    ("body", "command"),
+    [
+        ("/plan", Command(verb="plan")),
+        ("\r\n\r\n  /APPLY  a   b \r\n", Command(verb="apply", names=("a", "b"))),
+        ("Looks right.\n/apply a, b,a", Command(verb="apply", names=("a", "b"))),
+        ("> the plan\n\n/apply\xa0`live/db`", Command(verb="apply", names=("live/db",))),
+        ('/plan "my stack"', Command(verb="plan", names=("my stack",))),
+        (f"/apply --allow {KEYED} --Allow=a.b", Command(verb="apply", allow=(KEYED, "a.b"))),
+        (f"/apply --allow '{KEYED}'", Command(verb="apply", allow=(KEYED,))),
+        ("/apply \u2014allow a.b[\u201ck\u201d]", Command(verb="apply", allow=('a.b["k"]',))),
+        ("/apply --allow-limits a", Command(verb="apply", names=("a",), allow_limits=True)),
+        ("/apply a --emergency it's --down", Command(verb="apply", names=("a",), emergency="it's --down")),
+        ("/plan a --replace x.y", Command(verb="plan", names=("a",), replace=("x.y",))),
+        ("/unlock a --state 12-ab", Command(verb="unlock", names=("a",), lock_id="12-ab")),
+    ],
+)
+def test_command_is_read_as_it_was_meant(body, command):
+    assert parse(body) == command
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Please /apply",
+        "/applying",
+        "/apply-all",
+        "/deploy",
+        "`/apply`",
+        "> /apply",
+        "> quoted\n/apply",
+        "- /apply",
+        "    /apply",
+        "```\n/apply\n```",
+        "~~~\r\n/apply",
+        "Type `\n/apply\n` next",
+        "<!--\n/apply\n-->",
+        "<blockquote>\n\n/apply\n\n</blockquote>",
+    ],
+)
+def test_what_is_not_said_as_a_command_does_nothing(body):
+    assert parse(body) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("/plan\n/apply", "several commands"),
+        ("/apply --force", "no option"),
+        ("/apply --allow-limits=no", "no option"),
+        ("/plan --allow a.b", "no option"),
+        ("/apply --allow", "needs a value"),
+        ("/apply --allow --allow-limits", "needs a value"),
+        ("/apply --emergency", "needs a value"),
+        ("/destroy", "which component"),
+        ("/unlock --state 1", "which component"),
+        ("/plan " + "a " * 20_000, "longer than"),
+    ],
+)
+def test_mistake_is_answered(body, said):
+    assert said in notices.text(parse(body))
+
+
+@given(st.sampled_from(["/plan", "/apply", "/unlock", "/destroy"]), st.text(alphabet="ab -=\"'`[]\\,\t\n>;$()—"))
+def test_any_text_gives_a_command_or_an_answer_and_quoting_silences_it(verb, rest):
+    body = f"{verb} {rest}"
+    parsed = parse(body)
+    if isinstance(parsed, Notice):
+        assert notices.markdown(parsed)
+    elif parsed:
+        assert parsed.verb == verb[1:]
+        assert parsed == parse(f"\r\n{verb.upper()} {rest}\n\n".replace("\n", "\r\n"))
+    assert parse("".join(f"> {line}\n" for line in body.split("\n"))) is None
+    assert parse(f"~~~\n{body}\n~~~") is None
+
+
+def test_names_ignore_case_unless_it_tells_two_apart():
+    assert resolve(["./Live/DB/"], ["live/db"]) == ("live/db",)
+    assert resolve(["DB"], ["db", "DB"]) == ("DB",)
+    assert resolve(["Db"], ["db", "DB"]).code == "commands.unknown_component"
