@@ -44,7 +44,6 @@ class ApplyRun:
     errored_state: bytes | None = None  # state that the backend would not take; also in the root's errored.tfstate
     lock_id: str | None = None  # of a state lock that was in the way, or was left behind
     end_known: bool = True  # False when the engine died, perhaps with work unrecorded
-    interrupted: bool = False  # by the time limit or a cancellation
 
 
 class Session:
@@ -209,7 +208,7 @@ class Session:
                 result = runner.run(directory, *arguments, stream=True, durable=True)
             except Cancelled:
                 self._keep = False
-                return ApplyRun(ok=False, diagnostics=[events.error("Interrupted before it began")], interrupted=True)
+                return ApplyRun(ok=False, diagnostics=[events.error("Interrupted before it began")])
             # SIGINT kills the engine only before it has set its handler, and so before it has begun.
             self._keep = result.finished.code not in (0, 1, -signal.SIGINT)
             return ApplyRun(
@@ -218,7 +217,6 @@ class Session:
                 errored_state=None if result.ok else rescue.errored_state(self.root, result.finished.stdout),
                 lock_id=events.lock_id(result.diagnostics),
                 end_known=not self._keep,
-                interrupted=result.finished.stopped is not None,
             )
 
     def toolchain(self) -> Toolchain:

@@ -94,7 +94,6 @@ class Plan(Struct):
     prior_state: State | None = None
     configuration: Raw = _NULL
     errored: bool = False
-    applyable: bool = False
     complete: bool = True
 
     @property

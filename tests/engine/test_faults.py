@@ -56,7 +56,7 @@ def test_cancelled_apply_saves_state_and_releases_the_lock(bench, backend):
     threading.Thread(target=lambda: (waiting(bench), cancel.set())).start()
     with bench.session(preview=False, cancel=cancel) as session:
         applied = session.apply(session.plan())
-    assert (applied.ok, applied.interrupted, applied.end_known) == (False, True, True)
+    assert (applied.ok, applied.end_known) == (False, True)
     assert "a" in names(backend.state)
     assert not backend.lock
 
