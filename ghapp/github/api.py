@@ -3,10 +3,12 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from types import SimpleNamespace
+from typing import Any, Protocol, cast
 
 import requests
 from github import Github, GithubException
+from github.PaginatedList import PaginatedList
 from github.Requester import Requester
 
 from ghapp.model.errors import PlanpostError
@@ -89,14 +91,16 @@ class Api:
 
     def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
         """Every item of a list, fetched a page at a time. `key` names the list when an object wraps it."""
-        headers, data = self._request("GET", path, {"per_page": 100, **query})
-        while True:
-            yield from data[key] if key else data
-            links = requests.utils.parse_header_links(headers.get("link", ""))
-            following = next((link["url"] for link in links if link.get("rel") == "next"), None)
-            if following is None:
-                return
-            headers, data = self._request("GET", following)
+
+        def page(verb: str, url: str, parameters: dict[str, Any], **_: Any) -> tuple[dict[str, Any], Any]:
+            headers, data = self._request(verb, url, parameters)
+            # Always wrapped: PyGithub takes a bare empty list for the last page, even when another follows.
+            return headers, {"items": data[key] if key else data}
+
+        # With its own requester, PyGithub would neither renew the token between pages nor raise our errors.
+        requester = cast(Requester, SimpleNamespace(requestJsonAndCheck=page))
+        raw = cast(type[Any], lambda _requester, _headers, item: item)
+        return iter(PaginatedList(raw, requester, path, {"per_page": 100, **query}))
 
     def graphql(self, query: str, **variables: Any) -> Any:
         answer = self.send("POST", self._requester.graphql_url, {"query": query, "variables": variables})

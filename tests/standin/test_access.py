@@ -63,6 +63,17 @@ def test_expired_token_is_refused_and_a_new_one_works(hub, token, client):
     assert status_of(Api(hub.api_url, FixedToken(token.token(renew=True))).get, "/repos/acme/infra") == 401
 
 
+def test_pages_are_fetched_on_demand_with_a_token_that_is_renewed_between_them(hub, repo, client):
+    for name in "abc":
+        repo.open_pull(name, {name: name})
+    pulls = client.api.pages(f"{client.path}/pulls", per_page=1)
+    assert next(pulls)["number"] == 3
+    hub.expire_tokens()
+    assert next(pulls)["number"] == 2
+    client.api.credential = FixedToken("revoked")
+    assert status_of(next, pulls) == 401
+
+
 def test_uninstalling_ends_access(hub, client):
     assert client.default_branch() == "main"
     hub.uninstall("acme")
