@@ -1,12 +1,14 @@
 """Every component in one tree."""
 
 import dataclasses
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 
 import msgspec
+from cachetools import LRUCache, cached
 from msgspec.structs import replace
 
 from ghapp.model.components import Component
@@ -21,9 +23,8 @@ from ghapp.repo.discovery.modules import Modules
 from ghapp.repo.discovery.order import in_run_order
 from ghapp.repo.discovery.roots import Layout, discover
 from ghapp.repo.git.tree import Tree
-from ghapp.repo.memo import Memo
 
-_SURVEYS = Memo(300_000)  # weighed roughly in paths
+_CACHED_PATHS = 300_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,13 +72,22 @@ def survey(tree: Tree, trusted: Config | None = None) -> Survey:
         guards = trusted or config
         if tree.identity is None:
             return _survey(tree, config, guards)
-
-        def weighed() -> tuple[Survey, int]:
-            found = _survey(tree, config, guards)
-            return found, 1000 + len(tree.modes) + sum(20 + len(each.inputs) for each in found.components)
-
         # The earlier tree may belong to a clone that is gone by now.
-        return dataclasses.replace(_SURVEYS.get((tree.identity, msgspec.json.encode(guards)), weighed), tree=tree)
+        return dataclasses.replace(_cached_survey(tree, config, guards), tree=tree)
+
+
+def _weight(found: Survey) -> int:
+    """Roughly, the paths that it holds."""
+    return 1000 + len(found.tree.modes) + sum(20 + len(each.inputs) for each in found.components)
+
+
+@cached(
+    LRUCache(_CACHED_PATHS, getsizeof=_weight),
+    key=lambda tree, config, guards: (tree.identity, msgspec.json.encode(guards)),
+    lock=threading.Lock(),
+)
+def _cached_survey(tree: Tree, config: Config, guards: Config) -> Survey:
+    return _survey(tree, config, guards)
 
 
 def _survey(tree: Tree, config: Config, guards: Config) -> Survey:

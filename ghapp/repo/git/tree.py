@@ -4,17 +4,20 @@ import hashlib
 import os
 import posixpath
 import stat
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+
+from cachetools import LRUCache, cached
 
 from ghapp.model.errors import PlanpostError
 from ghapp.repo.git import command
 from ghapp.repo.git.command import Blobs
-from ghapp.repo.memo import Memo
 
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
 GENERATED = frozenset({".git", ".terraform", ".terragrunt-cache", ".external_modules", ".venv", "node_modules"})
@@ -42,9 +45,6 @@ def join(directory: str, name: str) -> str:
 
 def parent(path: str) -> str:
     return path.rpartition("/")[0] or "."
-
-
-_PARSED = Memo(_CACHED_SOURCE_BYTES)
 
 
 class Tree(ABC):
@@ -154,11 +154,17 @@ class Tree(ABC):
         return data
 
     def _parsed(self, path: str, parser: Callable[[bytes], T]) -> T:
-        def parse() -> tuple[T, int]:
-            data = self._bytes(path)
-            return parser(data), len(data) + 1024
+        result: T = self._parsed_with_weight(path, parser)[0]
+        return result
 
-        return _PARSED.get((self.blob_id(path), parser), parse)
+    @cached(
+        LRUCache(_CACHED_SOURCE_BYTES, getsizeof=itemgetter(1)),
+        key=lambda tree, path, parser: (tree.blob_id(path), parser),
+        lock=threading.Lock(),
+    )
+    def _parsed_with_weight(self, path: str, parser: Callable[[bytes], T]) -> tuple[T, int]:
+        data = self._bytes(path)
+        return parser(data), len(data) + 1024
 
 
 class CommittedTree(Tree):
