@@ -43,9 +43,9 @@ def facts(text, name="main.tf"):
 
 def test_facts_of_a_file():
     found = facts(SOURCE)
-    assert (found.resource_types, found.ephemeral_types) == ({"terraform_data"}, {"random_password"})
-    assert found.data_types == {"terraform_remote_state", "http"}
-    assert found.required_providers == {"aws": "hashicorp/aws", "random": None}
+    assert found.resource_types == {"terraform_data"}
+    assert found.types == {"terraform_data", "random_password", "terraform_remote_state", "http"}
+    assert found.required_providers == {"aws": ("hashicorp/aws", None), "random": (None, "~> 3.0")}
     assert found.calls == {"db": {"source": "../db"}}
     assert found.backend == ("s3", {"bucket": "states", "key": "app"})
     assert found.prevent_destroy == {"terraform_data.kept": ("true", 13, "")}

@@ -25,7 +25,7 @@ class Call(NamedTuple):
 class Modules:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._loaded: dict[tuple[str, tuple[str, ...]], Module] = {}
+        self._loaded: dict[tuple[str, tuple[str, ...], EngineName | None], Module] = {}
         self._by_engine: dict[tuple[str, EngineName | None], Module] = {}
 
     def at(self, directory: str, engine: EngineName | None = None) -> Module:
@@ -33,7 +33,8 @@ class Modules:
             names = (
                 name for name in self.tree.directories.get(directory, ()) if join(directory, name) in self.tree.modes
             )
-            key = directory, tuple(hcl.configuration_files(names, engine))
+            files = tuple(hcl.configuration_files(names, engine))
+            key = directory, files, engine if any(".tofu" in name for name in files) else None
             if key not in self._loaded:
                 self._loaded[key] = self._load(*key)
             self._by_engine[directory, engine] = self._loaded[key]
@@ -46,7 +47,7 @@ class Modules:
                 if path.startswith(("./", "../", "/")) or path in (".", ".."):
                     yield Call(name, source, self.tree.resolve(path if path[0] == "/" else join(scope.directory, path)))
 
-    def _load(self, directory: str, names: tuple[str, ...]) -> Module:
+    def _load(self, directory: str, names: tuple[str, ...], engine: EngineName | None) -> Module:
         files = {name: self.tree.resolve(join(directory, name)) for name in names}
         parsed: dict[str, Facts] = {}
         for name, file in files.items():
@@ -56,4 +57,4 @@ class Modules:
                 except TooLarge:
                     parsed[name] = Facts(incomplete=True)
         unreadable = tuple(join(directory, name) for name, facts in parsed.items() if facts.incomplete)
-        return Module(hcl.merge(parsed), files, unreadable)
+        return Module(hcl.merge(parsed, engine), files, unreadable)

@@ -1,36 +1,28 @@
 """What a module's files declare, as far as it can be told without running the engine."""
 
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ghapp.model.settings import EngineName
-from ghapp.repo.hcl.syntax import (
-    INDEX,
-    OBJECT,
-    OTHER,
-    TEMPLATE,
-    Block,
-    Expression,
-    Form,
-    Name,
-    parse_hcl,
-    parse_json,
-    parse_template,
-    walk,
-)
+from ghapp.repo.hcl.blocks import Block, parse_hcl, parse_json
+from ghapp.repo.hcl.syntax import INDEX, OBJECT, OTHER, TEMPLATE, Expression, Form, Name, parse_template, walk
 
 Arguments = dict[str, Expression]
 
 _FILE_FUNCTION = re.compile(r"templatefile|file(exists|set|base64|md5|sha1|(base64)?sha(256|512))?")
 _CONFIGURATION = re.compile(r"[^.].*\.(tf|tofu)(\.json)?", re.DOTALL)
-_OVERRIDE = re.compile(r"(.*_)?override\.(tf|tofu)(\.json)?")
+_OVERRIDE = re.compile(r"(.*_)?override\.(tf|tofu)(\.json)?", re.DOTALL)
 _PATH_ARGUMENT = re.compile(r"(.*_)?(dir|directory|folder|paths?|chart|context|source|repository|file|filename)")
 _WORTH_READING = re.compile(rb'file\w*\s*\(|\bpath\.|\.workspace|terraform\.env|<<|"[^"\n]*(?:/|\w\.\w)')
 _NEVER_READ = frozenset({"description", "error_message", "output_path"})
 _WORKSPACE = {Form(INDEX, (Name(owner), key)) for owner in ("terraform", "tofu") for key in ("workspace", "env")}
+_RESOURCE_OR_PROTECTION = re.compile(r'\bresource[ \t"]+([^\s"{]+)[ \t"]+([^\s"{]+)|\bprevent_destroy\b')
+_one_parse = threading.Lock()  # so that components which start together parse their shared module once
 
 
 class Mention(NamedTuple):
@@ -47,6 +39,11 @@ class PreventDestroy(NamedTuple):
     file: str = ""  # its name in the module's directory
 
 
+class Requirement(NamedTuple):
+    source: str | None
+    version: str | None
+
+
 class BackendBlock(NamedTuple):
     type: str  # `cloud` for a cloud block
     arguments: Arguments  # a nested block is an object
@@ -57,10 +54,10 @@ class Facts:
     """Of one file, or of a whole module once its override files are merged."""
 
     resource_types: set[str] = field(default_factory=set)
-    data_types: set[str] = field(default_factory=set)
-    ephemeral_types: set[str] = field(default_factory=set)
-    required_providers: dict[str, str | None] = field(default_factory=dict)  # local name to source, if given
-    configured_providers: set[str] = field(default_factory=set)
+    types: set[str] = field(default_factory=set)  # of resources, data sources, ephemeral resources and actions
+    implied_providers: set[str] = field(default_factory=set)  # by the types of those with no `provider` argument
+    required_providers: dict[str, Requirement] = field(default_factory=dict)  # by local name
+    configured_providers: set[tuple[str, str | None]] = field(default_factory=set)  # local name and `version`
     required_versions: list[str] = field(default_factory=list)
     backend: BackendBlock | None = None
     calls: dict[str, Arguments] = field(default_factory=dict)  # module blocks by name
@@ -78,7 +75,13 @@ class Facts:
 def module_facts(directory: Path, engine: EngineName | None) -> Facts:
     """For a module on disk, such as one that `init` has downloaded."""
     names = configuration_files((path.name for path in directory.iterdir() if path.is_file()), engine)
-    return merge({name: parser_for(name)((directory / name).read_bytes()) for name in names})
+    return declarations({name: (directory / name).read_bytes() for name in names}, engine)
+
+
+def declarations(files: Mapping[str, bytes], engine: EngineName | None) -> Facts:
+    """Of a module's `configuration_files`. Leaves out the search for uses of files and of the workspace's name."""
+    with _one_parse:
+        return merge({name: _declarations(data, name.endswith(".json")) for name, data in files.items()}, engine)
 
 
 def configuration_files(names: Iterable[str], engine: EngineName | None) -> list[str]:
@@ -108,13 +111,13 @@ def template_file_calls(data: bytes) -> list[Form]:
         return [Form("file", (Form(OTHER),))]
 
 
-def merge(files: Mapping[str, Facts]) -> Facts:
+def merge(files: Mapping[str, Facts], engine: EngineName | None) -> Facts:
     """`files` are in the order of `configuration_files`, so overrides come last and win, argument by argument."""
-    module = Facts()
+    module = Facts(prevent_destroy=_prevent_destroy(files, engine))
     for name, file in files.items():
         module.resource_types |= file.resource_types
-        module.data_types |= file.data_types
-        module.ephemeral_types |= file.ephemeral_types
+        module.types |= file.types
+        module.implied_providers |= file.implied_providers
         module.required_providers |= file.required_providers
         module.configured_providers |= file.configured_providers
         if file.required_versions and _OVERRIDE.fullmatch(name):
@@ -126,7 +129,6 @@ def merge(files: Mapping[str, Facts]) -> Facts:
         module.state_readers |= {k: module.state_readers.get(k, {}) | each for k, each in file.state_readers.items()}
         module.locals |= file.locals
         module.outputs |= file.outputs
-        module.prevent_destroy |= {key: each._replace(file=name) for key, each in file.prevent_destroy.items()}
         module.file_calls += file.file_calls
         module.mentions += file.mentions
         module.uses_workspace |= file.uses_workspace
@@ -134,12 +136,28 @@ def merge(files: Mapping[str, Facts]) -> Facts:
     return module
 
 
+def _prevent_destroy(files: Mapping[str, Facts], engine: EngineName | None) -> dict[str, PreventDestroy]:
+    """With no engine named, a file that only one of them reads cannot turn off what the other enforces."""
+    if engine is None and any(".tofu" in name for name in files):
+        engines: tuple[EngineName, ...] = ("terraform", "opentofu")
+        one, other = (
+            _prevent_destroy({name: files[name] for name in configuration_files(files, each)}, each) for each in engines
+        )
+        return one | other | {key: each for key, each in one.items() if each.value != "false"}
+    return {key: each._replace(file=name) for name, file in files.items() for key, each in file.prevent_destroy.items()}
+
+
 def _hcl_facts(data: bytes) -> Facts:
-    return Facts(incomplete=True) if b"\0" in data else _facts(parse_hcl, data)
+    return _facts(data, is_json=False, scan=True)
 
 
 def _json_facts(data: bytes) -> Facts:
-    return _facts(parse_json, data)
+    return _facts(data, is_json=True, scan=True)
+
+
+@lru_cache(maxsize=1024)
+def _declarations(data: bytes, is_json: bool) -> Facts:
+    return _facts(data, is_json=is_json, scan=False)
 
 
 def _hcl_values(data: bytes) -> Arguments:
@@ -156,35 +174,44 @@ def _json_values(data: bytes) -> Arguments:
         return {}
 
 
-def _facts(parse: Callable[[bytes], Block], data: bytes) -> Facts:
-    facts = Facts()
+def _facts(data: bytes, *, is_json: bool, scan: bool) -> Facts:
+    facts = Facts(incomplete=b"\0" in data)
     try:
-        for block in parse(data).blocks:
-            _declare(facts, block)
-            if block.type != "terraform":
-                _scan(facts, block, block)
+        file = parse_json(data) if is_json else parse_hcl(data)
     except RecursionError:
-        facts.incomplete = True
+        file, facts.incomplete = Block("", (), {}, []), True
+    for block in file.blocks:
+        try:
+            _declare(facts, block)
+            if scan and block.type != "terraform":
+                _scan(facts, block, block)
+        except RecursionError:
+            facts.incomplete = True
+    if file.damaged or facts.incomplete:
+        _protect_if_unsure(facts, data.decode(errors="replace"))
     return facts
+
+
+def _protect_if_unsure(facts: Facts, text: str) -> None:
+    """A `prevent_destroy` that was not read as the setting of the resource above it could be that of any."""
+    resources: list[str] = []
+    unread: list[int] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        for found in () if line.lstrip().startswith(("#", "//")) else _RESOURCE_OR_PROTECTION.finditer(line):
+            if found[1]:
+                resources.append(f"{found[1]}.{found[2]}")
+            elif not (resources and (read := facts.prevent_destroy.get(resources[-1])) and read.line == number):
+                unread.append(number)
+    for address in resources if unread else ():
+        facts.prevent_destroy.setdefault(address, PreventDestroy(Form(OTHER), unread[0]))
 
 
 def _declare(facts: Facts, block: Block) -> None:
     match block.type, block.labels:
         case "terraform", _:
             _declare_settings(facts, block)
-        case "resource", (kind, name):
-            facts.resource_types.add(kind)
-            facts.prevent_destroy |= {
-                f"{kind}.{name}": PreventDestroy(setting.expression(), setting.line())
-                for inner in block.blocks
-                if inner.type == "lifecycle" and (setting := inner.attributes.get("prevent_destroy"))
-            }
-        case "data", (kind, name):
-            facts.data_types.add(kind)
-            if kind in ("terraform_remote_state", "tfe_outputs"):
-                facts.state_readers[kind, name] = _arguments(block)
-        case "ephemeral", (kind, _):
-            facts.ephemeral_types.add(kind)
+        case "resource" | "data" | "ephemeral" | "action", (kind, name):
+            _declare_resource(facts, block, kind, name)
         case "check", _:
             for inner in block.blocks:
                 _declare(facts, inner)
@@ -192,10 +219,24 @@ def _declare(facts: Facts, block: Block) -> None:
             _declare_names(facts, block)
 
 
+def _declare_resource(facts: Facts, block: Block, kind: str, name: str) -> None:
+    facts.types.add(kind)
+    if "provider" not in block.attributes:
+        facts.implied_providers.add(kind.partition("_")[0])
+    if block.type == "resource":
+        facts.resource_types.add(kind)
+        for inner in block.blocks:
+            if inner.type == "lifecycle" and (setting := inner.attributes.get("prevent_destroy")):
+                facts.prevent_destroy[f"{kind}.{name}"] = PreventDestroy(setting.expression(), setting.line())
+    elif block.type == "data" and kind in ("terraform_remote_state", "tfe_outputs"):
+        facts.state_readers[kind, name] = _arguments(block)
+
+
 def _declare_names(facts: Facts, block: Block) -> None:
     match block.type, block.labels:
         case "provider", (name,):
-            facts.configured_providers.add(name)
+            version = block.attributes.get("version")
+            facts.configured_providers.add((name, literal(version.expression()) if version else None))
         case "module", (name,):
             facts.calls[name] = _arguments(block)
         case "variable", (name,):
@@ -212,15 +253,20 @@ def _declare_settings(facts: Facts, block: Block) -> None:
         facts.required_versions.append(version)
     for inner in block.blocks:
         if inner.type == "required_providers":
-            facts.required_providers |= {name: _source(value) for name, value in _arguments(inner).items()}
+            facts.required_providers |= {name: _requirement(value) for name, value in _arguments(inner).items()}
         elif inner.type in ("backend", "cloud"):
             facts.backend = BackendBlock(inner.labels[0] if inner.labels else inner.type, _arguments(inner))
 
 
-def _source(requirement: Expression) -> str | None:
-    parts = requirement.parts if isinstance(requirement, Form) and requirement.kind == OBJECT else ()
-    source = dict(zip(parts[::2], parts[1::2], strict=True)).get("source")
-    return source if isinstance(source, str) else None
+def _requirement(value: Expression) -> Requirement:
+    if isinstance(value, Form) and value.kind == OBJECT:
+        entries = dict(zip(value.parts[::2], value.parts[1::2], strict=True))
+        return Requirement(literal(entries.get("source")), literal(entries.get("version")))
+    return Requirement(None, literal(value))
+
+
+def literal(expression: Expression | None) -> str | None:
+    return expression if isinstance(expression, str) else None
 
 
 def _arguments(block: Block) -> Arguments:
