@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ghapp.repo.hcl import facts as hcl
+from ghapp.repo.hcl.syntax import OTHER, Form
 from ghapp.repo.hcl.values import Scope
 from tests.repo.trees import call, protected, reads, s3
 from tests.support.repos import write
@@ -76,6 +77,11 @@ def test_what_the_grammar_rejects_hides_nothing_beside_it(value):
     assert [each.parts for each in found.file_calls] == [("1e9",)]
 
 
+def test_a_value_that_the_grammar_lacks_still_reads_its_files():
+    found = facts('locals {\n a = [file("one"), core :: concat([[file("two")]]...)]\n}\n')
+    assert [each.parts for each in found.file_calls] == [("one",), (Form(OTHER),)]
+
+
 def test_an_unclosed_call_is_still_a_call():
     assert facts('module "db" {\n  source = "../db"\n').calls["db"]["source"] == "../db"
 
@@ -92,6 +98,11 @@ def test_json_syntax():
     assert (found.backend, found.calls["db"]["source"]) == (("s3", {"key": "app"}), "../db")
     assert "prevent_destroy" in text.splitlines()[found.prevent_destroy["terraform_data.kept"].line - 1]
     assert [each.parts for each in found.file_calls] == [("a b.txt",)]
+
+
+def test_json_tells_the_backend_argument_from_the_backend_block():
+    found = facts('{"data": {"terraform_remote_state": {"up": {"backend": "s3"}}}}', "main.tf.json")
+    assert found.state_readers == {("terraform_remote_state", "up"): {"backend": "s3"}}
 
 
 def test_each_engine_reads_its_own_files(tmp_path):

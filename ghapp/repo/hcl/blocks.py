@@ -33,7 +33,7 @@ _CLOSERS = {b"(": b")", b"[": b"]", b"{": b"}"}
 # What the engines allow around the word that ends a heredoc: Unicode's white space, which is less than Python's.
 _SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
-_TOP_LEVEL = re.compile(rb'^(?=[a-z]+[ \t]+[\w" \t-]*\{)', re.MULTILINE)
+_TOP_LEVEL = re.compile(rb'^(?=[a-z]+[ \t][\w" \t-]*\{)', re.MULTILINE)
 _HEADER = re.compile(rb'[ \t]*(\w[\w" \t-]*)\{')
 
 # JSON does not tell a block from an object, nor a label from an argument.

@@ -1,6 +1,7 @@
 """Just enough of HCL's expressions to follow paths and names."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import tree_sitter_hcl
@@ -9,6 +10,7 @@ from tree_sitter import Language, Node, Parser
 
 _HCL = Language(tree_sitter_hcl.language())
 _LITERAL = re.compile(rb'"([^"\\$%]*)"|(true|false|\d+)')
+_CALL = re.compile(rb"\b(\w+)\s*\(")
 # The grammar knows 1.0e9 but not 1e9. The first alternative steps over strings.
 _BARE_EXPONENT = re.compile(rb'("(?:[^"\\\n]|\\.)*")|(?<![\w.])(\d+)(?=[eE][+-]?\d+\b)')
 _ESCAPE = re.compile(r'\\(?:[nrt"\\]|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|\$\$\{|%%\{')
@@ -37,14 +39,19 @@ OTHER = "<other>"
 
 
 def parse_expression(source: bytes) -> Expression:
-    """What the grammar cannot read is unknown, but keeps the calls in it that can be read."""
+    """What the grammar cannot read is unknown, but keeps its calls, since they may read files."""
     if literal := _LITERAL.fullmatch(source):
         return (literal[2] or literal[1]).decode(errors="replace")
     root = _parse(source)
     if (value := _only_value(root)) is None:
         root = _parse(_BARE_EXPONENT.sub(lambda found: found[1] or found[2] + b".0", source))
         value = _only_value(root)
-    return Form(OTHER, tuple(_sound_calls(root))) if value is None else _expression(value)
+    if value is not None:
+        return _expression(value)
+    calls = tuple(_sound_calls(root))
+    read = Counter(each.kind for call in calls for each in walk(call) if isinstance(each, Form))
+    unread = Counter(name.decode() for name in _CALL.findall(source)) - read
+    return Form(OTHER, (*calls, *(Form(name, (Form(OTHER),)) for name in unread)))
 
 
 def parse_template(text: str) -> Expression:
