@@ -26,7 +26,7 @@ from ghapp.demo.standin import Pull, StandIn
 from ghapp.server.jobs.job import Job
 from ghapp.server.jobs.queue import Queue
 from ghapp.server.settings import load_settings
-from ghapp.server.startup import open_store
+from ghapp.server.startup import open_database
 from tests.support.postgres import Postgres
 from tests.support.world import World, app_door, conclusion, data, provisioner, replies, summaries
 
@@ -90,7 +90,7 @@ class Fleet:
     def __init__(self, door: Deployment, database: Postgres, directory: Path) -> None:
         self._door, self._database, self._directory = door, database, directory
         door.serve("--web-only")
-        self._queue = Queue(open_store(load_settings(door.environment)))
+        self._queue = Queue(open_database(load_settings(door.environment)))
         self._workers = [self._start(number) for number in range(WORKERS)]
         self._swept = time.monotonic()
         self.faults: Counter[str] = Counter()

@@ -60,7 +60,7 @@ def main():
         client = pages.client("reviewer")
 
         def change_records():
-            pages.store.write(update(tables.records).values(revision=uuid4().hex))
+            pages.store.write(update(tables.pulls).values(revision=uuid4().hex))
             routes.pictures.cache_clear()
 
         empty = milliseconds(client, "/empty", 500)

@@ -26,7 +26,7 @@ from ghapp.github.app import App
 from ghapp.server.jobs import disk, sweep
 from ghapp.server.jobs.queue import Queue
 from ghapp.server.settings import load_settings
-from ghapp.server.startup import open_store
+from ghapp.server.startup import open_database
 from tests.support.world import World, app_door, data
 
 WAVE, MERGED = 10, 2
@@ -54,7 +54,7 @@ class Server:
     def __init__(self, door: Deployment) -> None:
         self._door = door
         self._settings = load_settings(door.environment)
-        self._store = open_store(self._settings)
+        self._store = open_database(self._settings)
 
     def read(self, pulls: int, seconds: float) -> Reading:
         processes, home = offspring(), self._door.data_dir

@@ -7,7 +7,7 @@ on:
   pull_request_target:
     types: [closed]
   issue_comment:
-    types: [created]
+    types: [created, edited]
   merge_group:
   schedule:
     - cron: "17 5 * * *"
@@ -28,8 +28,8 @@ concurrency:
 jobs:
   plan:
     if: >-
-      (github.event_name != 'issue_comment' || (github.event.issue.pull_request && contains(github.event.comment.body, '/')))
-      && (github.event.action != 'edited' || github.event.changes.base)
+      (github.event_name != 'issue_comment' || (github.event.issue.pull_request && (contains(github.event.comment.body, '/') || github.event.action == 'edited')))
+      && (github.event.action != 'edited' || github.event.changes.base || github.event.comment.user.type == 'Bot')
     runs-on: ubuntu-latest
     outputs:
       apply-needed: ${{ steps.planpost.outputs.apply-needed }}

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ghapp.engine.processes.environment import inherited
+from ghapp.github.api import FixedToken
+from ghapp.github.repository import Repository
 from ghapp.model.errors import PlanpostError
 
 SHORTEST_SECRET = 32
@@ -28,6 +30,9 @@ class Job:
 
     def lines(self, name: str) -> list[str]:
         return [line.strip() for line in self.input(name).splitlines() if line.strip()]
+
+    def github(self) -> Repository:
+        return Repository(self.environ["GITHUB_API_URL"], FixedToken(self.token), self.repository)
 
     @property
     def login(self) -> str:

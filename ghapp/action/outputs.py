@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ghapp.action.job import Job
 from ghapp.model.report import Report
-from ghapp.pulls.view import annotations
 from ghapp.render import json as json_report
 from ghapp.render import markdown, notices
+from ghapp.render.checks import annotations
 
 STEP_SUMMARY_BYTES = 1_000_000  # the runner drops one over 1 MiB
 ERRORS_SHOWN = 10  # for each step

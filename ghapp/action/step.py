@@ -4,9 +4,11 @@ import logging
 from threading import Event
 
 from ghapp.action import outputs
-from ghapp.action.door import Door, Result
 from ghapp.action.job import Job
+from ghapp.action.runner import Result, Runner, stopped_waiting
 from ghapp.action.summaries import summarise
+from ghapp.github.api import Unavailable
+from ghapp.github.publisher import is_tampering
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.policy.commands import parse
 
@@ -19,6 +21,8 @@ def run(job: Job, stop: Event) -> int:
             result = _dispatch(job, stop)
         except Cancelled:
             result = Result(error="The run was cancelled.")
+        except Unavailable as error:
+            result = Result(error=stopped_waiting(error))
         except PlanpostError as error:
             result = Result(error=str(error))
     apply_needed = result.wants_apply and job.may_start_apply_job
@@ -40,23 +44,25 @@ def _with_remedy(error: str) -> str:
 def _dispatch(job: Job, stop: Event) -> Result:
     if job.input("plans"):
         return Result(summarise(job, stop))
-    door = Door(job, stop)
+    runner = Runner(job, stop)
     match job.event, job.number:
-        case "issue_comment", number if number is None or not _is_command(job):
+        case "issue_comment", number if number is None or not _needs_a_look(job):
             log.info("This comment is not a command on a pull request.")
             return Result()
         case _, int(number):
-            return door.pull(number)
+            return runner.pull(number)
         case "merge_group", _:
-            return door.merge_group()
+            return runner.merge_group()
         case "schedule" | "workflow_dispatch", _:
-            return door.drift()
+            return runner.drift()
     raise PlanpostError(
         f"Planpost has nothing to do on {job.event}. "
         "Run it on pull_request, pull_request_target, issue_comment, merge_group or schedule."
     )
 
 
-def _is_command(job: Job) -> bool:
+def _needs_a_look(job: Job) -> bool:
     comment = job.payload["comment"]
+    if job.payload["action"] != "created":
+        return is_tampering(job.payload)
     return comment["user"]["type"] != "Bot" and parse(comment["body"]) is not None

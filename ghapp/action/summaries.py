@@ -8,13 +8,13 @@ from threading import Event
 from msgspec.structs import replace
 
 from ghapp.action.job import Job
-from ghapp.action.patience import patiently
 from ghapp.execute.plan_files.report import report_for
+from ghapp.github.api import outlasting_outages
+from ghapp.github.publisher import wrong_login
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.report import COMMENT_BYTES, Report
 from ghapp.render import markdown
-from ghapp.store.comments.conversation import Hub
 
 log = logging.getLogger(__name__)
 
@@ -36,22 +36,23 @@ def summarise(job: Job, stop: Event) -> Report:
     if job.read_only:
         return replace(report, alerts=(notice("action.not_posted"),))
     if number := job.number:
-        patiently(lambda: _post(job, number, report), stop)
+        outlasting_outages(lambda: _post(job, number, report), cancel=stop)
     return report
 
 
 def _post(job: Job, number: int, report: Report) -> None:
-    hub = Hub(job)
-    if report.commit not in (None, hub.pull(number).head):
+    github = job.github()
+    if report.commit not in (None, github.pull(number).head):
         log.info("The pull request has moved on, so its comment is left to the later run.")
         return
     marker = f"<!-- planpost:plans {_identity(job)} -->\n"
     body = (marker + markdown.render(report, COMMENT_BYTES - len(marker))).strip()
-    ours = (each for each in hub.comments(number) if each.author == job.login and each.body.startswith(marker))
+    ours = (each for each in github.comments(number) if each.author == job.login and each.body.startswith(marker))
     if (earlier := next(ours, None)) is None:
-        hub.comment(number, body)
+        if (author := github.comment(number, body).author) != job.login:
+            raise wrong_login(author)
     elif earlier.body != body:
-        hub.edit_comment(earlier.id, body)
+        github.edit_comment(earlier.id, body)
 
 
 def _identity(job: Job) -> str:

@@ -5,12 +5,11 @@ import secrets
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
-from threading import Event
-from typing import Any
+from threading import Event, Lock
 
 import click
 from msgspec.structs import replace
@@ -21,9 +20,9 @@ from ghapp.cli.selection import Command, Selection
 from ghapp.engine.cache import remove
 from ghapp.engine.processes.environment import inherited
 from ghapp.execute.earlier import local_state_file
-from ghapp.execute.order import in_run_order
-from ghapp.execute.target import Run, Target, target_for
+from ghapp.execute.target import Run, Target, source_for, target_for
 from ghapp.execute.tracing.spans import traced
+from ghapp.lifecycle.facts import Source
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.guards import Guards
@@ -51,27 +50,33 @@ class Local:
     display: Display
     values: Values | None
     keep: bool = False  # the scratch directory, when it holds the only record of what an apply did
+    _one_checkout: Lock = field(default_factory=Lock)
 
-    def targets(self, replace: tuple[str, ...] = ()) -> list[Target]:
+    def sources(self, replace: tuple[str, ...] = ()) -> list[Source]:
         affected = self.selection.affected
         if replace and len(affected) != 1:
             raise PlanpostError(f"--replace needs exactly one component, and {len(affected)} are selected. Name one.")
-        return in_run_order([self.target(each, replace=replace) for each in affected])
+        return [self.source(each) for each in affected]
 
-    def target(self, affected: Affected, **options: Any) -> Target:
-        """`options` are fields of Target."""
-        head, root = self.selection.head, self.selection.root
+    def source(self, affected: Affected) -> Source:
         if not affected.deleted:
             affected = replace(affected, before=affected.before or self._befores.get(affected.component.name))
+        return source_for(affected, self.selection.head, self.base, self._guards(affected))
+
+    def targets(self) -> list[Target]:
+        return [self.target(each) for each in self.sources()]
+
+    def target(self, source: Source) -> Target:
+        deleted, root, base = source.affected.deleted, self.selection.root, self.base.tree if self.base else None
+        with self._one_checkout:
+            checkout = self._base_checkout if deleted else root
         return target_for(
-            affected,
-            head,
-            self.base,
-            guards=self._guards(affected),
-            checkout=self._base_checkout if affected.deleted else root,
-            trusted_checkout=root if affected.deleted else None,
+            source,
+            base if deleted and base else self.selection.head.tree,
+            base,
+            checkout=checkout,
+            trusted_checkout=root if deleted else None,
             environment=inherited(os.environ),
-            **options,
         )
 
     def tidy(self) -> None:

@@ -8,48 +8,58 @@ from msgspec.structs import replace
 
 from ghapp.cli.local import Local
 from ghapp.cli.selection import select
-from ghapp.execute.destroying import must_stay
-from ghapp.execute.order import in_run_order
-from ghapp.execute.planning import plan_all
+from ghapp.cli.terminal import Terminal
 from ghapp.execute.state.queries import living
-from ghapp.execute.target import Target
+from ghapp.lifecycle.facts import Source
+from ghapp.lifecycle.pull import Intent
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
+from ghapp.policy.destroying import destroy_refusal
 from ghapp.render import notices
 
 exclude_option = click.option("--exclude", metavar="COMPONENT", multiple=True, help="Do not destroy it. Repeatable.")
 
 
 class Teardown(NamedTuple):
-    targets: list[Target]
+    terminal: Terminal
     previews: dict[str, ComponentReport]
     refusals: dict[str, Notice]
 
 
-def preview_destroy(local: Local, named: bool, exclude: Sequence[str]) -> Teardown:
+def preview_destroy(local: Local, named: bool, exclude: Sequence[str], auto_approve: bool = False) -> Teardown:
     selection = local.selection
     excluded = (
         {each.component.name for each in select(exclude, selection.base_commit, False).affected} if exclude else ()
     )
     chosen = [each for each in selection.affected if each.component.name not in excluded]
-    targets = [
-        local.target(replace(each, component=_as_it_runs(local, each.component)), destroy=True) for each in chosen
-    ]
-    if named and (kept := [target.name for target in targets if not target.guards.destroy]):
+    sources = {each.component.name: _source(local, each) for each in chosen}
+    if named and (kept := [name for name, source in sources.items() if not source.guards.destroy]):
         raise PlanpostError(notices.text(notice("stack.indestructible", name=kept[0])))
-    targets = in_run_order([target for target in targets if target.guards.destroy])
-    previews = {report.name: report for report in plan_all(targets, local.run)}
-    occupied = [target for target in targets if previews[target.name].status != "unchanged"]
-    names = {target.name for target in occupied}
+    terminal = Terminal(
+        local, [each for each in sources.values() if each.guards.destroy], Intent(destroy=True), auto_approve
+    )
+    previews = terminal.reports
+    occupied = [name for name, report in previews.items() if report.status != "unchanged"]
     others = (_as_it_runs(local, each) for each in (*selection.head.components, *selection.head.disabled))
-    users = [each for each in others if each.name not in previews and not names.isdisjoint(each.depends_on)]
-    alive = living([local.target(Affected(component=each, reasons=())) for each in users], local.run)
-    refusals = must_stay(occupied, alive)
-    for name, refusal in refusals.items():
-        previews[name] = replace(previews[name], notices=(*previews[name].notices, refusal), digest=None)
-    return Teardown(targets, previews, refusals)
+    users = [each for each in others if each.name not in previews and not set(occupied).isdisjoint(each.depends_on)]
+    alive = living([local.target(local.source(Affected(component=each, reasons=()))) for each in users], local.run)
+    refusals = {}
+    for name in occupied:  # dependants first, so that one which stays keeps what lies beneath it
+        needing = [each.name for each in alive if name in each.depends_on]
+        if refusal := destroy_refusal(name, sources[name].guards, needing):
+            refusals[name] = refusal
+            previews[name] = replace(previews[name], notices=(*previews[name].notices, refusal), digest=None)
+            alive.append(sources[name].component)
+    return Teardown(terminal, previews, refusals)
+
+
+def _source(local: Local, affected: Affected) -> Source:
+    component = _as_it_runs(local, affected.component)
+    source = local.source(replace(affected, component=component))
+    at_base = local.selection.base.upstreams(component) if local.selection.base else ()
+    return replace(source, upstreams=tuple({each.name: each for each in (*at_base, *source.upstreams)}.values()))
 
 
 def _as_it_runs(local: Local, component: Component) -> Component:

@@ -13,9 +13,9 @@ from ghapp.demo.standin.pull import Pull
 from ghapp.demo.standin.repository import Repository
 from ghapp.engine.install import find_engine
 from ghapp.engine.processes import sandbox
+from ghapp.github.publisher import MARKER
+from ghapp.lifecycle.view.checks import APPLY_CHECK, PLAN_CHECK
 from ghapp.model.errors import PlanpostError
-from ghapp.pulls.board import MARKER
-from ghapp.pulls.view import APPLY_CHECK, PLAN_CHECK
 
 EXAMPLE = Path(__file__).with_name("example")
 

@@ -110,8 +110,8 @@ class Session:
             private = {"PLUGIN_UNIX_SOCKET_DIR": str(self.temporary)}
             if self._operator.sandbox:
                 private |= self._config.furnish(self._private / "home") | {"TMPDIR": str(self.temporary)}
-            writable = [self._checkout, self.temporary, self._private / "home"]
-            self._runner = self._operator.plus(self._variables | private, write=writable)
+            self._private_variables = private
+            self._runner = self._with_variables(self._variables)
             if not self._preview:
                 self._wait_for_root(undo)
             self._undo = undo.pop_all()
@@ -119,6 +119,10 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self._undo.close()
+
+    def _with_variables(self, variables: Mapping[str, str]) -> Runner:
+        writable = [self._checkout, self.temporary, self._private / "home"]
+        return self._operator.plus(unsteered(variables) | self._private_variables, write=writable)
 
     def _clean_up(self) -> None:
         if not self._keep:  # an apply whose end is unknown leaves its plan and output for whoever looks into it
@@ -263,14 +267,19 @@ class Session:
         timeout: float,
         *,
         cwd: Path | None = None,
+        variables: Mapping[str, str] | None = None,
         environment: Mapping[str, str] = {},
         read: Iterable[Path] = (),
         write: Iterable[Path] = (),
         stdin: bytes = b"",
         cancellable: bool = True,
     ) -> Finished:
-        """Runs another program, such as a hook, with the engine's environment and sandbox and these additions."""
+        """Runs another program, such as a hook, with the engine's environment and sandbox and these additions.
+
+        `variables` take the place of the session's.
+        """
+        runner = self._runner if variables is None else self._with_variables(variables)
         cwd = (cwd or self.root).resolve()
-        command = self._runner.plus(environment, [cwd, *read], write).command(argv, cwd)
+        command = runner.plus(environment, [cwd, *read], write).command(argv, cwd)
         cancel = self._runner.cancel if cancellable else None
         return process.run(command, spool=self._private, timeout=timeout, cancel=cancel, stdin=stdin)

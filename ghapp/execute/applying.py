@@ -1,107 +1,72 @@
-"""Applies and destroys many components, each as soon as those before it are done."""
+"""One component's apply: a fresh plan, the gates' last word, the engine, and what follows it."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from dataclasses import replace as amend
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import msgspec
+from msgspec.structs import replace
 
 from ghapp.engine.processes.capacity import slot
-from ghapp.execute.assessment import assess_with_hooks
+from ghapp.engine.session import ApplyRun, Session
+from ghapp.execute.activity import Activity
+from ghapp.execute.assessment import Assessment, assess, assess_with_hooks
 from ghapp.execute.attempt import Attempt
-from ghapp.execute.order import predecessors
-from ghapp.execute.outcome import Admit, Outcome, carry_out, obstacle, settle, skipped
+from ghapp.execute.hooks import run_hooks
+from ghapp.execute.readiness import await_readiness
 from ghapp.execute.target import Run, Target
-from ghapp.execute.tracing.spans import Span, traced
-from ghapp.execute.waiting import settled
+from ghapp.lifecycle.steps import ApplyEnded
+from ghapp.model.changes import Diagnostic
 from ghapp.model.errors import Cancelled
 from ghapp.model.notice import Notice, notice
+from ghapp.model.report import ComponentReport, Status
+from ghapp.plan.comparison.remainder import is_remainder
+
+Admit = Callable[[ComponentReport], bool]
 
 logger = logging.getLogger(__name__)
 
-__all__ = ["Outcome", "apply_all", "unlock_state"]
+_ERRORED = "errored.tfstate"
 
 
-def apply_all(
-    targets: Iterable[Target],
-    run: Run,
-    admit: Admit,
-    *,
-    continue_on_error: bool = False,
-    on_outcome: Callable[[Target, Outcome], None] = lambda target, outcome: None,
-) -> list[Outcome]:
-    """One outcome for each target, in the order in which they run.
+def apply(target: Target, run: Run, admit: Admit) -> ApplyEnded:
+    """`admit` gets the fresh plan, if it has changes, just before the engine would apply it.
 
-    `admit` gets each fresh plan that has changes, just before the engine applies it, and refuses with a notice.
-    A failure, refusal or halt skips dependants and later stages. Among destroys it skips all the rest or, with
-    `continue_on_error`, only what lies beneath it. An exception from a callback is raised once all have ended.
+    Raises Cancelled if it says no, or the run is stopped first. Nothing has then been changed.
     """
-    by_name = {target.name: target for target in targets}
-    order = predecessors(list(by_name.values()), continue_on_error=continue_on_error)
-    run.scratch.mkdir(parents=True, exist_ok=True)
-    operation = "destroy" if by_name and all(target.destroying for target in by_name.values()) else "apply"
-    outcomes: dict[str, Future[Outcome]] = {}
-    with traced(operation, {"planpost.components": len(order)}) as span, ThreadPoolExecutor(len(order) or 1) as pool:
-        turns = _Turns(run, admit, on_outcome, span)
-        for name, earlier in order.items():
-            outcomes[name] = pool.submit(turns.take, by_name[name], {each: outcomes[each] for each in earlier})
-        return [outcome.result() for outcome in outcomes.values()]
-
-
-@dataclass(frozen=True)
-class _Turns:
-    run: Run
-    admit: Admit
-    on_outcome: Callable[[Target, Outcome], None]
-    span: Span
-
-    def take(self, target: Target, pending: Mapping[str, Future[Outcome]]) -> Outcome:
-        earlier = {name: outcome.result() for name, outcome in pending.items()}
-        attempt = Attempt(target, self.run, self.span)
-        if reason := _held_back(earlier):
-            outcome = skipped(attempt.report("skipped"), reason)
-        elif target.component.problem:
-            outcome = Outcome(attempt.report("failed", notices=(target.component.problem,)))
-        elif target.destroying and not target.guards.destroy:
-            outcome = skipped(attempt.report("skipped"), notice("stack.indestructible", name=target.name))
+    attempt = Attempt(target, run, run.span)
+    try:
+        if target.component.problem:
+            ended = ApplyEnded(attempt.report("failed", notices=(target.component.problem,)))
         else:
-            outcome = self._in_a_slot(attempt, earlier)
-        outcome = amend(outcome, report=attempt.conclude(outcome.report))
-        self.on_outcome(target, outcome)
-        self.run.on_update(outcome.report)
-        return outcome
+            with slot(run.scratch, applying=True, cancel=run.cancel):
+                run.on_update(attempt.report("planning"))
+                ended = _plan_and_apply(attempt, admit)
+    except Cancelled:
+        attempt.conclude(attempt.report("skipped"))
+        raise
+    return replace(ended, report=attempt.conclude(ended.report))
 
-    def _in_a_slot(self, attempt: Attempt, earlier: Mapping[str, Outcome]) -> Outcome:
+
+def _plan_and_apply(attempt: Attempt, admit: Admit) -> ApplyEnded:
+    with _closing_quietly() as opened:
         try:
-            with slot(id(self.run), applying=True, cancel=self.run.cancel):
-                self.run.on_update(attempt.report("planning"))
-                return self._apply(attempt, earlier)
+            session = opened.enter_context(attempt.session(preview=False))
+            fresh = assess_with_hooks(attempt, session)
         except Cancelled:
-            return skipped(attempt.report("skipped"), notice("stack.stopped"))
-
-    def _apply(self, attempt: Attempt, earlier: Mapping[str, Outcome]) -> Outcome:
-        target = attempt.target
-        with _closing_quietly() as opened:
-            try:
-                session = opened.enter_context(attempt.session(preview=False))
-                fresh = assess_with_hooks(attempt, session)
-            except Cancelled:
-                raise
-            except Exception as error:
-                return Outcome(attempt.report("failed", diagnostics=attempt.explain(error)))
-            report = settled(target, fresh.report, fresh.lacks, {name: each.report for name, each in earlier.items()})
-            if report.status == "waiting":
-                return skipped(report, report.notices[-1])
-            if report.status == "failed":
-                return Outcome(report)
-            if report.status == "unchanged":
-                return settle(attempt, session, Outcome(report))
-            if self.run.cancel.is_set():
-                raise Cancelled
-            if refusal := obstacle(attempt, session) or self.admit(target, report):
-                return skipped(report, refusal)
-            return carry_out(attempt, session, fresh)
+            raise
+        except Exception as error:
+            return ApplyEnded(attempt.report("failed", diagnostics=attempt.explain(error)))
+        if fresh.report.status == "failed":
+            return ApplyEnded(fresh.report, fresh.lacks)
+        if fresh.report.status == "unchanged":
+            return _await_ready(attempt, session, ApplyEnded(fresh.report), changed=False)
+        unpushed = attempt.run.on_rescue is None and (session.root / _ERRORED).exists()
+        if refusal := _left_in_place(attempt) if unpushed else fresh.report.obstacle:
+            return ApplyEnded(fresh.report, refusal=refusal)
+        if attempt.run.cancel.is_set() or not admit(fresh.report):
+            raise Cancelled
+        return _run_engine(attempt, session, fresh)
 
 
 @contextmanager
@@ -117,23 +82,110 @@ def _closing_quietly() -> Iterator[ExitStack]:
             logger.exception("Could not tidy up after the engine")
 
 
-def _held_back(earlier: Mapping[str, Outcome]) -> Notice | None:
-    """Names the cause, rather than the neighbour that was itself held back by it."""
-    blocking = {name: outcome for name, outcome in earlier.items() if not outcome.clears_the_way}
-    causes: list[Notice] = []
-    for name, outcome in blocking.items():
-        last = outcome.report.notices[-1] if outcome.report.notices else None
-        if last and outcome.halted:
-            causes.append(notice("stack.deferred", by=name, **last.facts))
-        elif last and last.code in ("stack.deferred", "stack.held_back", "stack.stopped"):
-            causes.append(last)
-        else:
-            causes.append(notice("stack.held_back", by=name, failed=outcome.report.status == "failed"))
-    return min(causes, key=lambda cause: cause.code == "stack.deferred", default=None)
+def _run_engine(attempt: Attempt, session: Session, fresh: Assessment) -> ApplyEnded:
+    """Never raises: from here on, how it ended must be reported."""
+    assert fresh.run
+    report = fresh.report
+    try:
+        with attempt.phase("apply") as span, attempt.watching(span, report.changes) as activity:
+            live = replace(report, status="applying")
+            with activity.reporting(lambda progress: attempt.run.on_update(replace(live, progress=progress))):
+                result = session.apply(fresh.run)
+            if not result.ok:
+                span.fail("The apply failed")
+    except Exception as error:
+        return ApplyEnded(replace(report, status="failed", diagnostics=attempt.explain(error)), end_known=False)
+    done: Status = "destroyed" if attempt.target.destroying else "applied"
+    ended = _aftermath(
+        attempt, replace(report, status=done if result.ok else "failed", progress=activity.progress()), result
+    )
+    if not result.ok and result.end_known and result.errored_state is None:
+        ended = _with_remainder(attempt, session, fresh, ended)
+    diagnostics = tuple(dict.fromkeys((*report.diagnostics, *_redacted(attempt, session, result, activity))))
+    ended = replace(ended, report=replace(ended.report, diagnostics=diagnostics))
+    return _await_ready(attempt, session, ended, changed=True) if result.ok else ended
 
 
-def unlock_state(target: Target, run: Run, lock_id: str) -> None:
-    run.scratch.mkdir(parents=True, exist_ok=True)
-    attempt = Attempt(target, run, Span())
-    with attempt.redacting_errors(), attempt.session(preview=False) as session:
-        session.force_unlock(lock_id)
+def _aftermath(attempt: Attempt, report: ComponentReport, result: ApplyRun) -> ApplyEnded:
+    rescue = None if result.errored_state is None else _rescue(attempt, result.errored_state)
+    # The checkout of an apply with an unknown end is kept, and it holds the only copy of state that was not rescued.
+    temporary = attempt.run.disposable_checkout or attempt.target.checkout.is_relative_to(attempt.run.scratch)
+    stranded = temporary and rescue == _left_in_place(attempt)
+    said = (
+        rescue,
+        notice("stack.state_locked", lock_id=result.lock_id) if result.lock_id else None,
+        None if result.end_known else notice("stack.end_unknown"),
+    )
+    return _noting(ApplyEnded(report, end_known=result.end_known and not stranded, rescue=rescue), *filter(None, said))
+
+
+def _rescue(attempt: Attempt, state: bytes) -> Notice:
+    if attempt.run.on_rescue is None:
+        return _left_in_place(attempt)
+    try:
+        return attempt.run.on_rescue(attempt.target, state)
+    except Exception:
+        logger.exception("Could not keep the errored state of %s", attempt.target.name)
+        return _left_in_place(attempt)
+
+
+def _left_in_place(attempt: Attempt) -> Notice:
+    target = attempt.target
+    return notice("stack.errored_state", file=str(target.checkout / target.component.path / _ERRORED))
+
+
+def _with_remainder(attempt: Attempt, session: Session, approved: Assessment, outcome: ApplyEnded) -> ApplyEnded:
+    """Without a remainder a new approval is asked for, so any failure here is safe to pass over."""
+    with suppress(Exception):
+        rest = assess(attempt, session)
+        if rest.plan and approved.plan:
+            covered = is_remainder(approved.plan, rest.plan, attempt.target.guards.volatile)
+            return replace(outcome, left=rest.report, left_approved=covered)
+    return outcome
+
+
+def _redacted(attempt: Attempt, session: Session, result: ApplyRun, activity: Activity) -> tuple[Diagnostic, ...]:
+    """The apply may have made secrets that only the new state can point out. Logs what had to wait for that."""
+    if not (activity.withheld or result.diagnostics or attempt.target.guards.hooks.after_apply):
+        return ()
+    attempt.learn_state(result.errored_state)
+    if result.errored_state is not None or attempt.learn_stored_state(session):
+        attempt.log(attempt.redactor.text("\n".join(activity.withheld)))
+        return attempt.diagnostics(result.diagnostics)
+    # A provisioner's error quotes its command and output.
+    return attempt.diagnostics(
+        each | {"detail": ""} if "provisioner" in each["summary"] else each for each in result.diagnostics
+    )
+
+
+def _await_ready(attempt: Attempt, session: Session, outcome: ApplyEnded, changed: bool) -> ApplyEnded:
+    """Waits, then runs the after_apply hooks.
+
+    An unchanged component comes through here too: nothing records that these passed, so each apply checks again.
+    """
+    target, report = attempt.target, outcome.report
+    if target.destroying:
+        return outcome
+    failed = replace(outcome, unready=True, report=replace(report, status="failed"))
+    try:
+        if late := await_readiness(attempt, session):
+            return _noting(failed, late)
+        if not target.guards.hooks.after_apply:
+            return outcome
+        outputs = session.outputs()
+        attempt.redactor.learn_outputs(outputs)
+        hooked = run_hooks(attempt, session, "after_apply", msgspec.json.encode(outputs), changed=changed)
+    except Cancelled:
+        return _noting(failed, notice("stack.unsettled"))
+    except Exception as error:
+        diagnostics = (*report.diagnostics, *attempt.explain(error))
+        return _noting(
+            replace(failed, report=replace(failed.report, diagnostics=diagnostics)), notice("stack.unsettled")
+        )
+    if hooked.ending == "halted":
+        return _noting(replace(outcome, halt=hooked.notices[0].facts["output"], unready=True), *hooked.notices)
+    return _noting(failed if hooked.ending == "failed" else outcome, *hooked.notices)
+
+
+def _noting(outcome: ApplyEnded, *notices: Notice) -> ApplyEnded:
+    return replace(outcome, report=replace(outcome.report, notices=(*outcome.report.notices, *notices)))

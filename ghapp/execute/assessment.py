@@ -1,4 +1,4 @@
-"""One component's plan, from the engine's run to the report that a door shows."""
+"""One component's plan, from the engine's run to the report that people are shown."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,12 @@ from ghapp.execute import protections
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.earlier import leaves_state_behind, local_state_file
 from ghapp.execute.hooks import run_hooks
+from ghapp.execute.lacks import lacks
 from ghapp.execute.state.backups import Backups
 from ghapp.execute.state.snapshot import Snapshot
 from ghapp.execute.target import Run, Target
-from ghapp.execute.waiting import Lack, lacks
+from ghapp.lifecycle.states import Lack
 from ghapp.model.changes import Changes
-from ghapp.model.components import Protection
-from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
 from ghapp.plan.changes import summarise
@@ -100,6 +99,7 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
         new=report.new or (idle and target.destroying),
         diagnostics=attempt.diagnostics(run.diagnostics),
         notices=(*report.notices, *([warning] if warning else ())),
+        obstacle=warning,
         digest=digester.digest(plan),
     )
     if attempt.run.on_unabridged:
@@ -125,27 +125,20 @@ def _described(
     with attempt.phase("summary"):
         attempt.learn(plan)
         changes = summarise(plan, attempt.redactor, digester)
-    downloaded, notices = _downloaded(attempt, session) if protections.destroys_in_modules(changes) else ((), ())
+    downloaded, whole = protections.downloaded(attempt, session, changes)
+    in_code = (*target.protections, *downloaded)
     # What could not be checked counts as protected.
-    patterns = (*target.guards.protect, *(["module.*"] if notices else []))
+    patterns = (*target.guards.protect, *([] if whole else ["module.*"]))
     return replace(
         report,
         changes=changes,
-        protected=protected(changes, (*target.protections, *downloaded), patterns, attempt.redactor.whole),
-        unprotected=unprotected(target.protections, changes),
+        protected=protected(changes, (*target.remembered, *in_code), patterns, attempt.redactor.whole),
+        unprotected=unprotected(in_code, changes),
+        module_protections=downloaded,
         excesses=excesses(changes, target.guards.limits),
         downstream=target.dependants if changes.outputs and not (changes.partial or target.destroy) else (),
-        notices=notices,
+        notices=() if whole else (notice("stack.base_modules_unread"),),
     )
-
-
-def _downloaded(attempt: Attempt, session: Session) -> tuple[tuple[Protection, ...], tuple[Notice, ...]]:
-    now = protections.downloaded_now(attempt, session)
-    try:
-        return (*protections.downloaded_before(attempt, session.toolchain().engine), *now), ()
-    except PlanpostError:
-        # A change may be the very repair of a source that is gone, so this must not fail the plan.
-        return now, (notice("stack.base_modules_unread"),)
 
 
 def _digester(attempt: Attempt, session: Session) -> Digester:

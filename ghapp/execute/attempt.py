@@ -38,7 +38,9 @@ class Attempt:
         self.target, self.run = target, run
         component = target.component
         self.span = parent.child(target.name, {"planpost.component": target.name, "planpost.path": component.path})
-        self._variables = target.guards.env | {"TF_VAR_operation": "destroy" if target.destroying else "apply"}
+        operation = {"TF_VAR_operation": "destroy" if target.destroying else "apply"}
+        self._variables = {**target.variables, **operation}
+        self.hook_variables = target.guards.env | operation
         self._redactor: Redactor | None = None
         self._activity: Activity | None = None
         self.timings: dict[str, float] = {}

@@ -78,6 +78,7 @@ def _run(attempt: Attempt, session: Session, hook: Hook, moment: Moment, documen
             argv,
             seconds(hook.timeout),
             cwd=_trusted(target),
+            variables=attempt.hook_variables,
             environment=environment,
             write=[Path(private)],
             stdin=document,

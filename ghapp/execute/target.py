@@ -1,4 +1,4 @@
-"""What a door hands over: each component to work on, and the run that they share."""
+"""What a step works with: one component, and the run that it shares with others."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,10 +8,13 @@ from threading import Event
 from typing import Any
 
 from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.execute.tracing.spans import Span
+from ghapp.lifecycle.facts import Source
 from ghapp.model.components import Affected, Component, Protection
 from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice
 from ghapp.model.report import ComponentReport, Toolchain
+from ghapp.policy.guards import engine_variables, guards_for
 from ghapp.repo.discovery.affected import protections
 from ghapp.repo.discovery.survey import Survey
 from ghapp.repo.git.tree import Tree
@@ -30,15 +33,16 @@ class Target:
     component: Component
     guards: Guards
     checkout: Path  # the repository root that holds its code: the base's, for a deleted root
-    environment: Mapping[str, str]  # complete but for `guards.env` and TF_VAR_operation
+    environment: Mapping[str, str]  # complete but for `variables` and TF_VAR_operation
+    variables: Mapping[str, str] = field(default_factory=dict)
     committed: Callable[[], Iterable[str]]  # the texts of its inputs at the base and the head
-    protections: tuple[Protection, ...] = ()
+    protections: tuple[Protection, ...] = ()  # in its code, at the head and at the base
+    remembered: tuple[Protection, ...] = ()  # by its state's record
     reasons: tuple[str, ...] = ()
     deleted: bool = False  # implies a destroy plan
     destroy: bool = False
     replace: tuple[str, ...] = ()
     dependants: tuple[str, ...] = ()  # names of the components that read its outputs
-    upstreams: Mapping[str, Component] = field(default_factory=dict)  # all that it depends on, however indirectly
     before: Before | None = None
     pinned: Toolchain | None = None
     sandbox: Sandbox | None = None
@@ -65,56 +69,45 @@ class Run:
     relay: bool = True
     disposable_checkout: bool = False  # refuse to apply when state would land inside the checkout or the scratch
     cancel: Event = field(default_factory=Event)  # plans raise Cancelled; applies get one SIGINT, the rest are skipped
-    on_update: Callable[[ComponentReport], None] = lambda report: None  # live states and final results
+    span: Span = field(default_factory=Span)
+    on_update: Callable[[ComponentReport], None] = lambda report: None  # while it is planning or applying
     on_log: Callable[[str, str], None] = lambda name, line: None  # redacted lines
     on_announce: Callable[[str], None] = lambda message: None  # such as that an engine is being installed
     on_unabridged: Callable[[ComponentReport], None] | None = None  # the same plan with every unmarked value
     on_rescue: Callable[[Target, bytes], Notice] | None = None  # keeps an errored.tfstate; None leaves it in place
 
 
-def target_for(
-    affected: Affected,
-    head: Survey,
-    base: Survey | None,
-    *,
-    guards: Guards,
-    checkout: Path,
-    environment: Mapping[str, str],
-    earlier: Iterable[Component] = (),
-    **rest: Any,
-) -> Target:
-    """`earlier` is the component at other commits whose protection still counts. `rest` are fields of Target."""
-    component, before = affected.component, affected.before
+def source_for(affected: Affected, head: Survey, base: Survey | None, guards: Guards) -> Source:
+    component = affected.component
     home = base if affected.deleted and base else head
-    by_name = {other.name: other for other in home.components}
-
-    def committed() -> Iterator[str]:
-        at_base = base.tree.texts(before.inputs) if base and before else ()
-        return chain(home.tree.texts(component.inputs), at_base, guards.env.values())
-
-    return Target(
-        component=component,
+    readers = (head.named(name) for name in head.dependants(component.name))
+    return Source(
+        affected=affected,
         guards=guards,
-        checkout=checkout,
-        environment=environment,
-        committed=committed,
-        protections=protections(component, *([before] if before else []), *earlier),
-        reasons=affected.reasons,
-        deleted=affected.deleted,
-        dependants=tuple(other.name for other in head.components if component.name in other.reads.values()),
-        upstreams={name: by_name[name] for name in upstreams(component, home.components) if name in by_name},
-        before=Before(before, base.tree) if before and base and not affected.deleted else None,
-        **rest,
+        variables=engine_variables(guards, guards_for(home.config, component)),
+        upstreams=home.upstreams(component),
+        readers=tuple(each.name for each in readers if component.name in each.reads.values()),
     )
 
 
-def upstreams(component: Component, components: Iterable[Component]) -> tuple[str, ...]:
-    """The names of everything that it depends on, nearest first."""
-    direct = {other.name: other.depends_on for other in components}
-    found = list(component.depends_on)
-    seen = set(found)
-    for name in found:
-        new = [upstream for upstream in direct.get(name, ()) if upstream not in seen]
-        seen.update(new)
-        found.extend(new)
-    return tuple(found)
+def target_for(source: Source, tree: Tree, base: Tree | None, **rest: Any) -> Target:
+    """`tree` holds its code. `rest` are fields of Target."""
+    affected = source.affected
+    component, before = affected.component, affected.before
+
+    def committed() -> Iterator[str]:
+        at_base = base.texts(before.inputs) if base and before else ()
+        return chain(tree.texts(component.inputs), at_base, source.guards.env.values(), source.variables.values())
+
+    return Target(
+        component=component,
+        guards=source.guards,
+        variables=source.variables,
+        committed=committed,
+        protections=protections(component, *([before] if before else [])),
+        reasons=affected.reasons,
+        deleted=affected.deleted,
+        dependants=source.readers,
+        before=Before(before, base) if before and base and not affected.deleted else None,
+        **rest,
+    )

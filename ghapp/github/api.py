@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from threading import Event
 from types import SimpleNamespace
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import requests
 from github import Github, GithubException
@@ -12,9 +13,13 @@ from github.PaginatedList import PaginatedList
 from github.Requester import Requester
 
 from ghapp.model.errors import PlanpostError
+from ghapp.retry import Faults, retry
 
 API_VERSION = "2022-11-28"  # later ones drop `merge_commit_sha`
 PUBLIC_API = "https://api.github.com"
+OUTAGE_SECONDS = 600
+
+T = TypeVar("T")
 
 
 class Unavailable(PlanpostError):
@@ -41,6 +46,11 @@ class FixedToken:
 
     def token(self, renew: bool = False) -> str:
         return self._token
+
+
+def outlasting_outages(action: Callable[[], T], faults: Faults = (Unavailable,), cancel: Event | None = None) -> T:
+    """For a job that no queue will run again."""
+    return retry(action, faults, "Not now", seconds=OUTAGE_SECONDS, longest_pause=120, cancel=cancel)
 
 
 def web_url(api_url: str) -> str:

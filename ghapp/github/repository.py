@@ -15,6 +15,7 @@ _GREEN = ("success", "neutral", "skipped")
 _REVIEW_DECISION = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
 }"""
+_EDITOR = "query($id: ID!) { node(id: $id) { ... on Comment { editor { login } } } }"
 
 
 def git_environment(url: str, token: str) -> dict[str, str]:
@@ -63,7 +64,7 @@ class Repository:
             fork=(raw["head"]["repo"] or {}).get("id") != raw["base"]["repo"]["id"],
             merge_commit=raw["merge_commit_sha"] if merged else None,
             merged_by=_login(raw["merged_by"]) if merged else None,
-            merged_at=_seconds(raw["merged_at"]) if merged else None,
+            merged_at=seconds(raw["merged_at"]) if merged else None,
         )
 
     def open_heads(self) -> dict[int, str]:
@@ -79,7 +80,7 @@ class Repository:
 
     def reviews(self, number: int) -> list[Review]:
         return [
-            Review(_login(raw["user"]), raw["state"], _seconds(raw["submitted_at"]))
+            Review(_login(raw["user"]), raw["state"], seconds(raw["submitted_at"]), raw["commit_id"])
             for raw in self.api.pages(f"{self.path}/pulls/{number}/reviews")
             if raw.get("submitted_at")
         ]
@@ -108,11 +109,23 @@ class Repository:
     def comments(self, number: int) -> list[Comment]:
         return [comment_from(raw) for raw in self.api.pages(f"{self.path}/issues/{number}/comments")]
 
+    def find_comment(self, comment_id: int) -> Comment | None:
+        raw = self.api.find(f"{self.path}/issues/comments/{comment_id}")
+        return comment_from(raw) if raw else None
+
     def comment(self, number: int, body: str) -> Comment:
         return comment_from(self.api.send("POST", f"{self.path}/issues/{number}/comments", {"body": body}))
 
     def edit_comment(self, comment_id: int, body: str) -> Comment:
         return comment_from(self.api.send("PATCH", f"{self.path}/issues/comments/{comment_id}", {"body": body}))
+
+    def other_editor(self, comment: Comment) -> str | None:
+        """Who last edited this comment or issue, unless its author did."""
+        if comment.updated_at == comment.created_at:
+            return None
+        editor = self.api.graphql(_EDITOR, id=comment.node_id)["node"]["editor"]
+        login: str | None = editor and editor["login"]
+        return None if login in (comment.author, comment.author.removesuffix("[bot]")) else login
 
     def react(self, comment_id: int) -> None:
         self.api.send("POST", f"{self.path}/issues/comments/{comment_id}/reactions", {"content": "eyes"})
@@ -178,10 +191,11 @@ class Repository:
 def comment_from(raw: dict[str, Any]) -> Comment:
     return Comment(
         id=raw["id"],
+        node_id=raw["node_id"],
         author=_login(raw["user"]),
         body=raw.get("body") or "",
-        created_at=_seconds(raw["created_at"]),
-        updated_at=_seconds(raw["updated_at"]),
+        created_at=seconds(raw["created_at"]),
+        updated_at=seconds(raw["updated_at"]),
         by_bot=(raw["user"] or {}).get("type") == "Bot",
     )
 
@@ -190,5 +204,5 @@ def _login(user: dict[str, Any] | None) -> str:
     return user["login"] if user else "ghost"  # GitHub's name for a deleted account
 
 
-def _seconds(timestamp: str) -> int:
+def seconds(timestamp: str) -> int:
     return int(datetime.fromisoformat(timestamp).timestamp())

@@ -31,6 +31,8 @@ class Component(Struct, frozen=True, kw_only=True):
     versions: tuple[str, ...] = ()  # constraints on the engine's version, all of which must hold
     backend: Backend = Backend()
     state: str = ""  # opaque; equal for components that share a backend and workspace
+    located: bool = True  # False when the code does not say where the state is, so `state` rests on the path
+    modules: tuple[str, ...] = ()  # each call of a downloaded module, with its source and version
     inputs: tuple[str, ...] = ()  # every repository file that it reads
     fingerprint: str = ""  # changes when an input or the configuration entry does
     depends_on: tuple[str, ...] = ()  # names

@@ -7,3 +7,7 @@ class PlanpostError(Exception):
 
 class Cancelled(Exception):
     """The work was stopped because nobody wants its result any more."""
+
+
+class Overtaken(Exception):
+    """Another job has written to this pull request since this one read it. Nothing was saved."""

@@ -26,10 +26,12 @@ class Review(Struct, frozen=True):
     user: str
     state: str  # APPROVED, CHANGES_REQUESTED, DISMISSED, COMMENTED or PENDING
     at: int
+    commit: str | None = None  # the one that was reviewed, where GitHub says
 
 
 class Comment(Struct, frozen=True, kw_only=True):
     id: int
+    node_id: str = ""
     author: str
     body: str
     created_at: int

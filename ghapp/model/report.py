@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ghapp.model.changes import Changes, Diagnostic, Protected
+from ghapp.model.components import Protection
 from ghapp.model.notice import Notice
 from ghapp.model.settings import EngineName
 
@@ -58,6 +59,8 @@ class ComponentReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     changes: Changes | None = None  # None when there is no plan
     protected: tuple[Protected, ...] = ()
     unprotected: tuple[str, ...] = ()  # blocks that lose `prevent_destroy` without being destroyed
+    module_protections: tuple[Protection, ...] = ()  # in downloaded modules, which only a plan can read
+    obstacle: Notice | None = None  # why this plan cannot be applied here, even if it is approved
     excesses: tuple[Excess, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     notices: tuple[Notice, ...] = ()  # why it waits, was skipped or refused; warnings

@@ -1,29 +1,38 @@
 """Whose approval covers which plan."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ghapp.model.pulls import Review
 
 _VERDICTS = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
 
 
-class Showing(Struct, frozen=True):
+class Showing(Struct, frozen=True, omit_defaults=True):
     """What the comment showed for one component, from `since` until the next showing."""
 
     digest: str | None  # None when it showed nothing that could be applied
-    diff: str  # the pull request's whole diff
-    since: int | None = None  # None until GitHub has taken the edit
+    diff: str | None  # the pull request's whole diff; None while the comment was not as Planpost wrote it
+    since: int = 0
+    unprotected: tuple[str, ...] = ()  # the blocks that it said lose `prevent_destroy`
+
+
+def shown_at(showings: Sequence[Showing], at: int) -> Showing:
+    """GitHub counts whole seconds, so an act in the same second as an edit is taken to have come first."""
+    return next((each for each in reversed(showings) if each.since < at), Showing(None, None))
 
 
 def was_shown(showings: Sequence[Showing], at: int, digest: str | None, diff: str) -> bool:
-    """Whether someone who acted at `at` had this very plan and diff in front of them.
+    """Whether someone who acted at `at` had this very plan and diff in front of them."""
+    seen = shown_at(showings, at)
+    return digest is not None and (seen.digest, seen.diff) == (digest, diff)
 
-    GitHub counts whole seconds, so an act in the same second as an edit is taken to have come first.
-    """
-    seen = [showing for showing in showings if showing.since is not None and showing.since < at]
-    return digest is not None and bool(seen) and (seen[-1].digest, seen[-1].diff) == (digest, diff)
+
+def used_up(showings: Sequence[Showing], applied: str | None, left: str | None) -> tuple[Showing, ...]:
+    """An apply uses up every approval so far, except that those of its own plan pass to what it has `left`."""
+    return tuple(replace(each, digest=left if applied and each.digest == applied else None) for each in showings)
 
 
 def standing(reviews: Iterable[Review], author: str, writers: Collection[str]) -> tuple[Review, ...]:
@@ -39,9 +48,13 @@ def objectors(verdicts: Iterable[Review]) -> list[str]:
     return [review.user for review in verdicts if review.state == "CHANGES_REQUESTED"]
 
 
-def approvers(verdicts: Iterable[Review], showings: Sequence[Showing], digest: str | None, diff: str) -> list[str]:
+def approvals(
+    verdicts: Iterable[Review], diff: str, diffs: Mapping[str, str], proposers: Collection[str]
+) -> list[Review]:
+    """The approvals of this diff, by people who did not propose it. `diffs` has the diff of each head."""
     return [
-        review.user
+        review
         for review in verdicts
-        if review.state == "APPROVED" and was_shown(showings, review.at, digest, diff)
+        if review.state == "APPROVED" and review.user not in proposers
+        if review.commit is None or diffs.get(review.commit) == diff
     ]

@@ -1,192 +1,266 @@
-"""Every reason not to apply. `GATES` lists them all; each returns a refusal, or None to let the apply pass."""
+"""Every reason not to apply. A gate returns a refusal, or None to let the apply pass. `GATES` lists them all."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
 
 from msgspec import Struct
 
+from ghapp.model.changes import DESTRUCTIVE
 from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport
-from ghapp.policy.approval import Showing, approvers, latest, objectors, was_shown
+from ghapp.plan.comparison.difference import volatile_candidates
+from ghapp.policy.approval import Showing, approvals, latest, objectors, was_shown
 from ghapp.policy.commands import Command
+from ghapp.policy.destroying import destroy_refusal
 from ghapp.policy.protection import not_allowed
 
+Authority = Literal["merge", "comment", "emergency", "heal", "terminal"]
 
-class Request(Struct, frozen=True, kw_only=True):
-    """One merge or one `/apply`."""
 
+class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One merge, `/apply`, heal or `planpost apply`."""
+
+    authority: Authority
     by: str
     at: int
     command: Command = Command(verb="apply")
-    comment_id: int | None = None  # None for a merge
-
-    @property
-    def is_merge(self) -> bool:
-        return self.comment_id is None
+    comment_id: int | None = None
+    continue_on_error: bool = False  # destroys go side by side, and one's failure stops only what lies beneath it
 
 
-class Facts(Struct, frozen=True, kw_only=True):
-    """What holds for the whole pull request."""
+class Person(Struct, frozen=True):
+    writer: bool = False
+    teams: frozenset[str] = frozenset()  # those of `apply.teams` that they are in
+    emergency: bool = False  # listed under `apply.emergency`
+
+
+class Conditions(Struct, frozen=True, kw_only=True):
+    """What holds for the whole request."""
 
     request: Request
+    requester: Person
     pull: Pull
     diff: str
-    verdicts: tuple[Review, ...]
-    by_writer: bool
-    teams: frozenset[str] = frozenset()  # those of `apply.teams` that the requester is in
-    emergency_allowed: bool = False
+    diffs: Mapping[str, str] = {}  # of each head
+    verdicts: tuple[Review, ...] = ()
     wants_review: bool = False
     unmet_checks: tuple[str, ...] = ()
+
+
+class Holder(Struct, frozen=True):
+    """Another pull request, or drift healing, that holds a state."""
+
+    number: int
+    merged: bool = False
+    interrupted: bool = False
+
+    @property
+    def refusal(self) -> Notice:
+        return notice("gates.held", number=self.number, merged=self.merged, interrupted=self.interrupted)
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
     """What holds for one component."""
 
-    plan: ComponentReport
+    plan: ComponentReport  # as it was shown
+    fresh: ComponentReport | None = None  # as the apply has just made it again
     guards: Guards
-    showings: tuple[Showing, ...]
+    showings: tuple[Showing, ...] = ()
     signoffs: tuple[Review, ...] = ()  # /apply on the merged pull request, by writers other than its author
+    proposers: tuple[str, ...] = ()  # whose commands brought it in, or added a destroy or a replacement
     engine_named: bool = True
     destroy_asked: bool = False
-    undestroyable: Notice | None = None  # it has `destroy: false`, or a living component needs it
+    dependants: tuple[str, ...] = ()  # living components that need it
     interrupted: bool = False
-    holder: int | None = None  # another pull request
+    holder: Holder | None = None
     missing_merge: str | None = None  # a commit already applied there that this code lacks
+    failed_in: int | None = None  # the pull request whose apply there was the last, if it failed
+    failure_shown_at: int | None = None
+    code_was_applied: bool = False  # this very code, after an approval and in full
+
+    @property
+    def latest_plan(self) -> ComponentReport:
+        return self.fresh or self.plan
 
 
-def refusal(facts: Facts, candidate: Candidate) -> Notice | None:
-    emergency = facts.request.command.emergency is not None
-    gates = (gate for gate in GATES if not (emergency and gate in SKIPPED_IN_EMERGENCY))
-    return next((found for gate in gates if (found := gate(facts, candidate))), None)
+Gate = Callable[[Conditions, Candidate], Notice | None]
 
 
-def approved_by(facts: Facts, candidate: Candidate) -> list[str]:
-    return approvers(_verdicts(facts, candidate), candidate.showings, candidate.plan.digest, facts.diff)
+def refusal(conditions: Conditions, candidate: Candidate, gates: Iterable[Gate] | None = None) -> Notice | None:
+    """The first one, from the gates of the request's authority unless others are given."""
+    asked = GATES[conditions.request.authority] if gates is None else gates
+    return next((found for gate in asked if (found := gate(conditions, candidate))), None)
 
 
-def _verdicts(facts: Facts, candidate: Candidate) -> tuple[Review, ...]:
-    return latest((*facts.verdicts, *candidate.signoffs))
+def verdicts_on(conditions: Conditions, candidate: Candidate) -> tuple[Review, ...]:
+    return latest((*conditions.verdicts, *candidate.signoffs))
 
 
-def route_is_open(facts: Facts, candidate: Candidate) -> Notice | None:
-    guards = candidate.guards
-    if facts.request.is_merge:
-        return None if guards.on_merge else notice("gates.not_on_merge")
-    # After the merge, /apply is the only way to resume what the merge began.
-    resumes = facts.pull.phase == "merged" and guards.on_merge
-    return None if guards.by_comment or resumes else notice("gates.not_by_comment")
+def approvals_of_diff(conditions: Conditions, candidate: Candidate) -> list[Review]:
+    return approvals(verdicts_on(conditions, candidate), conditions.diff, conditions.diffs, candidate.proposers)
 
 
-def requester_may_apply(facts: Facts, candidate: Candidate) -> Notice | None:
-    request = facts.request
-    if request.command.emergency is not None:
-        return None if facts.by_writer and facts.emergency_allowed else notice("gates.no_emergency", user=request.by)
+def approvers(conditions: Conditions, candidate: Candidate) -> list[str]:
+    given = approvals_of_diff(conditions, candidate)
+    return [
+        each.user for each in given if was_shown(candidate.showings, each.at, candidate.plan.digest, conditions.diff)
+    ]
+
+
+def team_refusal(user: str, person: Person, groups: Iterable[tuple[str, ...]]) -> Notice | None:
+    outside = next((teams for teams in groups if person.teams.isdisjoint(teams)), None)
+    return notice("gates.not_in_team", user=user, teams=list(outside)) if outside else None
+
+
+def applies_on_merge(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    if candidate.destroy_asked:
+        return notice("gates.destroy_needs_command", name=candidate.plan.name)
+    return None if candidate.guards.on_merge else notice("gates.not_on_merge")
+
+
+def applies_by_comment(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    # After the merge, /apply is the only way to resume what the merged code began.
+    in_code = candidate.plan.deleted or not candidate.destroy_asked
+    resumes = conditions.pull.phase == "merged" and candidate.guards.on_merge and in_code
+    return None if candidate.guards.by_comment or resumes else notice("gates.not_by_comment")
+
+
+def requester_may_apply(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    request = conditions.request
     # A merge needs no writer behind it when reviews carry the approval: a queue or a bot may have made it.
-    if not facts.by_writer and not (request.is_merge and candidate.guards.approvals):
+    if not conditions.requester.writer and not (request.authority == "merge" and candidate.guards.approvals):
         return notice("gates.not_a_writer", user=request.by)
-    outside = next((teams for teams in candidate.guards.teams if facts.teams.isdisjoint(teams)), None)
-    return notice("gates.not_in_team", user=request.by, teams=list(outside)) if outside else None
+    return team_refusal(request.by, conditions.requester, candidate.guards.teams)
 
 
-def pull_is_ready(facts: Facts, candidate: Candidate) -> Notice | None:
-    return notice("gates.draft") if facts.pull.draft and facts.pull.phase == "open" else None
+def requester_is_on_call(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    listed = conditions.requester.writer and conditions.requester.emergency
+    return None if listed else notice("gates.no_emergency", user=conditions.request.by)
 
 
-def engine_is_named(facts: Facts, candidate: Candidate) -> Notice | None:
+def pull_is_ready(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    if conditions.pull.phase == "closed":
+        return notice("commands.closed")
+    return notice("gates.draft") if conditions.pull.draft and conditions.pull.phase == "open" else None
+
+
+def engine_is_named(conditions: Conditions, candidate: Candidate) -> Notice | None:
     return None if candidate.engine_named else notice("gates.engine_unnamed")
 
 
-def state_is_free(facts: Facts, candidate: Candidate) -> Notice | None:
+def state_is_free(conditions: Conditions, candidate: Candidate) -> Notice | None:
     if candidate.interrupted:
         return notice("gates.interrupted", name=candidate.plan.name)
-    if candidate.holder is not None:
-        return notice("gates.held", number=candidate.holder)
-    return notice("gates.behind", commit=candidate.missing_merge) if candidate.missing_merge else None
+    return candidate.holder.refusal if candidate.holder else None
 
 
-def destroy_was_asked(facts: Facts, candidate: Candidate) -> Notice | None:
+def code_is_current(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    commit = candidate.missing_merge
+    return notice("gates.behind", commit=commit, name=candidate.plan.name) if commit else None
+
+
+def destroy_was_asked(conditions: Conditions, candidate: Candidate) -> Notice | None:
     plan = candidate.plan
-    if not (plan.destroy or plan.deleted):
+    if not (candidate.destroy_asked or plan.destroy or plan.deleted):
         return None
-    if candidate.undestroyable:
-        return candidate.undestroyable
-    if not candidate.destroy_asked:
-        return notice("gates.destroy_not_asked", name=plan.name)
-    return notice("gates.destroy_needs_command", name=plan.name) if facts.request.is_merge else None
+    unasked = None if candidate.destroy_asked else notice("gates.destroy_not_asked", name=plan.name)
+    return destroy_refusal(plan.name, candidate.guards, candidate.dependants) or unasked
 
 
-def there_is_a_plan(facts: Facts, candidate: Candidate) -> Notice | None:
-    return None if candidate.plan.digest else notice("gates.no_plan", waiting=candidate.plan.status == "waiting")
+def there_is_a_plan(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    plan = candidate.plan
+    return plan.obstacle if plan.digest else notice("gates.no_plan", waiting=plan.status == "waiting")
 
 
-def nobody_objects(facts: Facts, candidate: Candidate) -> Notice | None:
-    users = objectors(_verdicts(facts, candidate))
-    return notice("gates.changes_requested", users=users, merged=facts.pull.phase == "merged") if users else None
+def failure_was_seen(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    seen = candidate.failure_shown_at is not None and candidate.failure_shown_at < conditions.request.at
+    return None if seen or candidate.failed_in is None else notice("gates.failed_since", number=candidate.failed_in)
 
 
-def plan_is_approved(facts: Facts, candidate: Candidate) -> Notice | None:
-    users = approved_by(facts, candidate)
-    if len(users) >= candidate.guards.approvals:
+def nobody_objects(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    users = objectors(verdicts_on(conditions, candidate))
+    return notice("gates.changes_requested", users=users, merged=conditions.pull.phase == "merged") if users else None
+
+
+def plan_is_approved(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    users = approvers(conditions, candidate)
+    if (missing := candidate.guards.approvals - len(users)) <= 0:
         return None
-    lapsed = [review.user for review in facts.verdicts if review.state == "APPROVED" and review.user not in users]
-    missing = candidate.guards.approvals - len(users)
-    return notice("gates.unapproved", missing=missing, lapsed=lapsed, merged=facts.pull.phase == "merged")
+    counted = {*users, *candidate.proposers}
+    return notice(
+        "gates.unapproved",
+        missing=missing,
+        lapsed=[each.user for each in conditions.verdicts if each.state == "APPROVED" and each.user not in counted],
+        merged=conditions.pull.phase == "merged",
+        proposers=[user for user in candidate.proposers if user != conditions.pull.author],
+    )
 
 
-def requester_saw_plan(facts: Facts, candidate: Candidate) -> Notice | None:
+def requester_saw_plan(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    merge = conditions.request.authority == "merge"
     # A merge is not itself an approval unless none is required, so its timing matters only then.
-    if facts.request.is_merge and candidate.guards.approvals:
+    if merge and candidate.guards.approvals:
         return None
-    seen = was_shown(candidate.showings, facts.request.at, candidate.plan.digest, facts.diff)
-    return None if seen else notice("gates.not_seen", merge=facts.request.is_merge)
+    seen = was_shown(candidate.showings, conditions.request.at, candidate.plan.digest, conditions.diff)
+    return None if seen else notice("gates.not_seen", merge=merge)
 
 
-def github_agrees(facts: Facts, candidate: Candidate) -> Notice | None:
-    if facts.wants_review:
+def github_agrees(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    if conditions.wants_review:
         return notice("gates.review_required")
-    return notice("gates.checks", names=list(facts.unmet_checks)) if facts.unmet_checks else None
+    return notice("gates.checks", names=list(conditions.unmet_checks)) if conditions.unmet_checks else None
 
 
-def protection_is_lifted(facts: Facts, candidate: Candidate) -> Notice | None:
-    blocked = not_allowed(candidate.plan.protected, facts.request.command.allow)
-    return notice("gates.protected", addresses=[each.address for each in blocked]) if blocked else None
+def only_restores(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    plan = candidate.latest_plan
+    reasons = {
+        "off": not candidate.guards.heal,
+        "unapplied": not candidate.code_was_applied,
+        "unplanned": plan.changes is None or plan.changes.omitted,
+        "stateless": plan.new,
+        "destructive": plan.changes and any(each.action in DESTRUCTIVE for each in plan.changes.resources),
+        "limits": plan.excesses,
+    }
+    return next((notice("stack.not_healed", why=why) for why, applies in reasons.items() if applies), None)
 
 
-def limits_are_kept(facts: Facts, candidate: Candidate) -> Notice | None:
-    return notice("gates.limits") if candidate.plan.excesses and not facts.request.command.allow_limits else None
+def protection_is_lifted(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    blocked = [each.address for each in not_allowed(candidate.latest_plan.protected, conditions.request.command.allow)]
+    if blocked and conditions.request.authority == "terminal":
+        return notice("stack.needs_allow", options=[f"--allow {shlex.quote(address)}" for address in blocked])
+    return notice("gates.protected", addresses=blocked) if blocked else None
 
 
-Gate = Callable[[Facts, Candidate], Notice | None]
-
-GATES: tuple[Gate, ...] = (
-    route_is_open,
-    requester_may_apply,
-    pull_is_ready,
-    engine_is_named,
-    state_is_free,
-    destroy_was_asked,
-    there_is_a_plan,
-    nobody_objects,
-    plan_is_approved,
-    requester_saw_plan,
-    github_agrees,
-    protection_is_lifted,
-    limits_are_kept,
-)
-SKIPPED_IN_EMERGENCY: tuple[Gate, ...] = (nobody_objects, plan_is_approved, github_agrees)
+def limits_are_kept(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    if not candidate.latest_plan.excesses or conditions.request.command.allow_limits:
+        return None
+    return notice("stack.needs_allow_limits" if conditions.request.authority == "terminal" else "gates.limits")
 
 
-def held_back(chosen: Iterable[str], pending: Iterable[str], after: Mapping[str, frozenset[str]]) -> dict[str, Notice]:
-    """The chosen components that must wait, because something that goes before them stays unapplied.
+def plan_is_unchanged(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    plan, fresh = candidate.plan, candidate.latest_plan
+    if fresh.digest == plan.digest:
+        return None
+    volatile = list(volatile_candidates(plan.changes, fresh.changes)) if plan.changes and fresh.changes else []
+    if conditions.request.authority == "heal":
+        return notice("pulls.heal_changed")
+    asked = conditions.request.authority == "terminal"
+    return notice("stack.not_confirmed" if asked else "gates.plan_changed", volatile=volatile)
 
-    `after` gives everything that each one follows, directly or not.
-    """
-    going = set(chosen)
-    staying = set(pending) - going
-    waiting: dict[str, Notice] = {}
-    while blocked := {name: first for name in going if (first := after[name] & staying)}:
-        waiting |= {name: notice("gates.out_of_order", names=sorted(first)) for name, first in blocked.items()}
-        going -= blocked.keys()
-        staying |= blocked.keys()
-    return waiting
+
+# What no approval and no option can lift. The comment names these before anyone asks.
+OBSTACLES: tuple[Gate, ...] = (engine_is_named, state_is_free, code_is_current, destroy_was_asked, there_is_a_plan)
+_REVIEWED = (nobody_objects, plan_is_approved, requester_saw_plan, github_agrees)
+_CONSENTED = (protection_is_lifted, limits_are_kept)
+_PULL_REQUEST = (pull_is_ready, *OBSTACLES, failure_was_seen, plan_is_unchanged)
+
+GATES: dict[Authority, tuple[Gate, ...]] = {
+    "merge": (applies_on_merge, requester_may_apply, *_PULL_REQUEST, *_REVIEWED, *_CONSENTED),
+    "comment": (applies_by_comment, requester_may_apply, *_PULL_REQUEST, *_REVIEWED, *_CONSENTED),
+    "emergency": (applies_by_comment, requester_is_on_call, *_PULL_REQUEST, requester_saw_plan, *_CONSENTED),
+    "heal": (*OBSTACLES, plan_is_unchanged, only_restores),
+    "terminal": (*_CONSENTED, plan_is_unchanged),
+}

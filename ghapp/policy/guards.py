@@ -6,8 +6,11 @@ from msgspec.structs import astuple, replace
 
 from ghapp.model.components import Component
 from ghapp.model.globs import path_matches
+from ghapp.model.graph import stage_of
 from ghapp.model.guards import Guards
 from ghapp.model.settings import Apply, Config, Entry, Hooks, Limits, seconds
+
+_INPUT = "TF_VAR_"
 
 
 def guards_for(config: Config, component: Component, aliases: Iterable[Component] = ()) -> Guards:
@@ -29,7 +32,7 @@ def guards_for(config: Config, component: Component, aliases: Iterable[Component
         on_merge=all(apply.on_merge if each.on_merge is None else each.on_merge for each in overrides),
         by_comment=all(apply.by_comment if each.by_comment is None else each.by_comment for each in overrides),
         teams=tuple(dict.fromkeys(group for group in teams if group)),
-        stage=max(_stage(apply.stages, name.path) for name in names),
+        stage=max(stage_of(name.path, apply.stages) for name in names),
         protect=tuple(dict.fromkeys(pattern for layer in layers for pattern in layer.protect)),
         limits=Limits(**{action: _limit(config, entries, action) for action in ("create", "update", "delete")}),
         destroy=all(entry.destroy for entry in entries),
@@ -59,11 +62,6 @@ def _entries(config: Config, component: Component) -> list[Entry]:
     return exact or in_workspace or [*at_path, Entry(path=component.path)]
 
 
-def _stage(stages: Sequence[str], path: str) -> int:
-    """What matches no stage goes last."""
-    return next((index for index, pattern in enumerate(stages) if path_matches(pattern, path)), len(stages))
-
-
 def _limit(config: Config, entries: Sequence[Entry], action: str) -> int | None:
     default: int | None = getattr(config.limits, action)
     limits = (default if (own := getattr(entry.limits, action)) is None else own for entry in entries)
@@ -86,3 +84,32 @@ def tightened(guards: Guards, other: Guards) -> Guards:
         limits=Limits(**limits),
         destroy=guards.destroy and other.destroy,
     )
+
+
+def engine_variables(trusted: Guards, own: Guards) -> dict[str, str]:
+    """A TF_VAR_ is an input, like a variable file, so it comes from the code being planned. The rest are guards."""
+    return _without_inputs(trusted.env) | {name: value for name, value in own.env.items() if name.startswith(_INPUT)}
+
+
+def plan_inputs(guards: Guards) -> object:
+    """The guards that can change what a plan would do."""
+    return _without_inputs(guards.env), guards.hooks.before_plan
+
+
+def guards_differ(one: Config, other: Config) -> bool:
+    return _only_guards(one) != _only_guards(other)
+
+
+def _only_guards(config: Config) -> object:
+    def guarding(layer: Config | Entry, *more: str) -> list[object]:
+        names = ("protect", "limits", "volatile", "timeout", "hooks", "apply", *more)
+        return [_without_inputs(layer.env), *(getattr(layer, name) for name in names)]
+
+    own = ("enabled", "destroy", "heal", "wait")
+    entries = [(entry.path, guarding(entry, *own)) for entry in config.components]
+    plain = guarding(Entry(path=""), *own)
+    return guarding(config, "ignore", "values", "drift"), [each for each in entries if each[1] != plain]
+
+
+def _without_inputs(env: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not name.startswith(_INPUT)}

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from ghapp.model.changes import DESTRUCTIVE, Changes, Protected
 from ghapp.model.components import Protection
-from ghapp.model.report import Excess
+from ghapp.model.report import ComponentReport, Excess
 from ghapp.model.settings import Limits
 from ghapp.plan.addresses import block_of, matches
 
@@ -74,3 +76,11 @@ def not_allowed(protected: Iterable[Protected], allow: Iterable[str]) -> tuple[P
 
 def _fingerprint(address: str) -> str:
     return sha256(address.encode(errors="replace")).hexdigest()
+
+
+def after_moves(protections: Iterable[Protection], plan: ComponentReport) -> list[Protection]:
+    """Protection follows its resource to the address that a `moved` block gives it."""
+    blocks = {each.address: each for each in protections}
+    moved = (each for each in (plan.changes.resources if plan.changes else ()) if each.previous_address)
+    pairs = {(block_of(each.previous_address or ""), block_of(each.address)) for each in moved}
+    return [replace(blocks[old], address=new) for old, new in sorted(pairs) if old in blocks]

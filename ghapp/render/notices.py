@@ -1,13 +1,11 @@
 """Puts a notice into words."""
 
 from ghapp.model.notice import Notice
-from ghapp.render.templates import environment
+from ghapp.render.templates import worded
 
 
 def markdown(notice: Notice) -> str:
-    area, _, macro = notice.code.partition(".")
-    words = getattr(environment().get_template(f"notices/{area}.j2").module, macro)
-    return str(words(**notice.facts)).strip()
+    return worded(notice)
 
 
 def text(notice: Notice) -> str:

@@ -3,9 +3,18 @@
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from msgspec import convert
 
+from ghapp.model.notice import Notice
 from ghapp.render import escaping
 from ghapp.render.wording import duration, number, plural
+
+
+def worded(notice: Notice | dict[str, object]) -> str:
+    """One that lies among another's facts comes back from the store as a plain mapping."""
+    found = notice if isinstance(notice, Notice) else convert(notice, Notice)
+    area, _, macro = found.code.partition(".")
+    return str(getattr(environment().get_template(f"notices/{area}.j2").module, macro)(**found.facts)).strip()
 
 
 @cache
@@ -20,6 +29,7 @@ def environment() -> Environment:
         optimized=False,
     )
     templates.filters.update(
+        worded=worded,
         code=escaping.code,
         codes=escaping.codes,
         fence=escaping.fence,
@@ -29,6 +39,7 @@ def environment() -> Environment:
         duration=duration,
         number=number,
         plural=plural,
+        word=lambda name: f'"{name}"' if " " in name else name,  # of a slash command
         short=lambda sha: sha[:7],
     )
     return templates

@@ -11,15 +11,15 @@ from ghapp.engine.cache import cache_directory
 from ghapp.engine.processes import sandbox
 from ghapp.engine.processes.environment import allow_listed
 from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.execute.workspace import Access, Purpose
 from ghapp.github.api import web_url
 from ghapp.github.app import App
 from ghapp.github.repository import git_environment
 from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
-from ghapp.pulls.desk import Access, Purpose
 from ghapp.server.grants import Allowance, combined
 from ghapp.server.settings import Settings
-from ghapp.store.sql.store import Site
+from ghapp.store.sql.database import Site
 
 
 def check(settings: Settings) -> None:

@@ -1,7 +1,6 @@
 import json
 from hashlib import sha256
 
-import msgspec
 import pytest
 from click.testing import CliRunner
 from hypothesis import assume, given
@@ -9,13 +8,16 @@ from hypothesis import strategies as st
 
 from ghapp.action.outputs import error_line
 from ghapp.cli import main
+from ghapp.lifecycle.pull import PullState, Row
+from ghapp.lifecycle.records import Hold, StateRecord
+from ghapp.lifecycle.states import Basis, Planned, Queued
 from ghapp.model.changes import AttributeChange, Changes, Counts, Protected, ResourceChange
 from ghapp.model.errors import PlanpostError
+from ghapp.model.pulls import Pull
 from ghapp.model.report import ComponentReport
 from ghapp.policy.approval import Showing
-from ghapp.pulls.record import Hold, Record, Slot
-from ghapp.store.comments.conversation import USUAL_RECORD_BYTES, fitted
-from ghapp.store.comments.envelope import Carried, Envelopes
+from ghapp.store.comments.envelope import Carried, Envelopes, Versioned
+from ghapp.store.comments.trimming import USUAL_BYTES, fitted
 from ghapp.store.sealing import BrokenSeal, Sealer
 from tests.support.action import SECRET
 
@@ -26,8 +28,8 @@ def noise(*seed):
     return sha256(repr(seed).encode()).hexdigest()
 
 
-def record_of(components, rows):
-    def slot(name):
+def carried_of(components, rows, queued=False):
+    def row(name):
         attributes = (AttributeChange("input", after=noise(name)),)
         creates = [ResourceChange(f"a.b[{noise(name, n)}]", "create", attributes=attributes) for n in range(rows)]
         changes = Changes(counts=Counts(add=rows, destroy=1), resources=(*creates, ResourceChange("a.db", "delete")))
@@ -35,11 +37,25 @@ def record_of(components, rows):
         report = ComponentReport(
             name=name, path=name, status="changes", changes=changes, digest=noise(name), protected=protected
         )
-        showings = [Showing(noise(name), "diff", 5)]
-        return Slot(state=noise(name, "state")[:24], key=noise(name, "key")[:24], report=report, showings=showings)
+        state, showings = (
+            Planned(report, Basis(noise(name, "key")[:24], 0, "head", 0)),
+            (Showing(noise(name), "diff", 5),),
+        )
+        state_id = noise(name, "state")[:24]
+        return Row(name=name, path=name, state_id=state_id, state=Queued(state) if queued else state, showings=showings)
 
-    holds = {"state": Hold(name="a", pull=1, head="head", base="base", stage="applied")}
-    return Record(number=1, heads=["head"], holds=holds, slots={f"c{n}": slot(f"c{n}") for n in range(components)})
+    pull = Pull(number=1, author="author", head="head", base="main", default_branch="main")
+    state = PullState(pull=pull, rows={f"c{n}": row(f"c{n}") for n in range(components)})
+    hold = Hold(pull=1, head="head", base="base", stage="applied")
+    held = state.rows.values() if queued else [state.rows["c0"]]
+    return Carried(
+        state,
+        records={each.state_id: Versioned(1, StateRecord(name=each.name, path=each.name, hold=hold)) for each in held},
+    )
+
+
+def size_of(carried):
+    return len(ENVELOPES.close(fitted(ENVELOPES, carried), ""))
 
 
 @given(st.text(), st.text())
@@ -71,33 +87,28 @@ def test_envelope_is_bound_to_secret_repository_pull_request_and_commit():
 
 @pytest.mark.parametrize(("components", "rows", "whole"), [(2, 5, True), (1, 5000, False), (200, 10, False)])
 def test_trimming_keeps_what_the_gates_read(components, rows, whole):
-    record = record_of(components, rows)
-    snapshot, size = fitted(ENVELOPES, Carried(record))
-    kept = msgspec.json.decode(snapshot, type=Carried).record
-    assert size <= USUAL_RECORD_BYTES
-    assert (kept == record, kept.holds) == (whole, record.holds)
-    for name, slot in record.slots.items():
-        report, changes = kept.slots[name].report, kept.slots[name].report.changes
-        assert (report.digest, report.protected) == (slot.report.digest, slot.report.protected)
-        assert (kept.slots[name].showings, changes.counts) == (slot.showings, slot.report.changes.counts)
-        assert len(changes.resources) + changes.omitted == rows + 1
-        assert "a.db" in [row.address for row in changes.resources]
+    carried = carried_of(components, rows)
+    kept = ENVELOPES.carried(ENVELOPES.close(fitted(ENVELOPES, carried), "here"), "here")
+    assert size_of(carried) <= USUAL_BYTES
+    assert (kept == carried, kept.records) == (whole, carried.records)
+    for name, row in carried.state.rows.items():
+        report, original = kept.state.rows[name].state.report, row.state.report
+        assert (report.digest, report.protected) == (original.digest, original.protected)
+        assert (kept.state.rows[name].showings, report.changes.counts) == (row.showings, original.changes.counts)
+        assert len(report.changes.resources) + report.changes.omitted == rows + 1
+        assert "a.db" in [each.address for each in report.changes.resources]
 
 
 def test_record_past_the_limit_is_refused():
     with pytest.raises(PlanpostError, match="700 components"):
-        fitted(ENVELOPES, Carried(record_of(700, 0)))
+        size_of(carried_of(700, 0))
 
 
 def test_apply_that_could_outgrow_the_comment_is_not_begun():
-    def reserving(record):
-        record.holds = {slot.state: Hold(name=name, pull=1, head="h", base="b") for name, slot in record.slots.items()}
-        return Carried(record)
-
-    assert fitted(ENVELOPES, reserving(record_of(230, 0)))[1] > USUAL_RECORD_BYTES
-    assert fitted(ENVELOPES, Carried(record_of(400, 0)))[1] > USUAL_RECORD_BYTES
+    assert size_of(carried_of(230, 0, queued=True)) > USUAL_BYTES
+    assert size_of(carried_of(400, 0)) > USUAL_BYTES
     with pytest.raises(PlanpostError, match="400 components"):
-        fitted(ENVELOPES, reserving(record_of(400, 0)))
+        size_of(carried_of(400, 0, queued=True))
 
 
 @given(st.text(), st.text())

@@ -50,8 +50,9 @@ def test_action_imports_only_what_it_pins():
     """Every module that it could come to, the lazily imported ones included."""
     script = """
 import importlib, pkgutil, sys
+sys.modules["psutil"] = None  # OpenTelemetry uses it only where it is installed
 already = set(sys.modules)
-for package in "action store.comments pulls github execute engine repo render policy plan model".split():
+for package in "action store.comments reconcile lifecycle github execute engine repo render policy plan model".split():
     for module in pkgutil.walk_packages(importlib.import_module(f"ghapp.{package}").__path__, f"ghapp.{package}."):
         importlib.import_module(module.name)
 print(*set(sys.modules) - already)

@@ -6,7 +6,8 @@ from threading import Event
 
 import pytest
 
-from ghapp.action import patience
+from ghapp import retry
+from ghapp.github import api
 from ghapp.model.errors import PlanpostError
 from tests.support.action import SECRET
 from tests.support.world import PROTECTED, conclusion, data, provisioner, replies, summary
@@ -14,7 +15,8 @@ from tests.support.world import PROTECTED, conclusion, data, provisioner, replie
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(patience, "PAUSES", (0.01,) * 4)
+    monkeypatch.setattr(retry, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(api, "OUTAGE_SECONDS", 0.2)
 
 
 def test_outputs_and_annotations(action_world):
@@ -134,12 +136,12 @@ def test_slow_plan_job_does_not_undo_an_apply(action_world):
         door.workflow(*closings[1])
 
     closings = []
-    world.hub.faults.before(f"GET .*/pulls/{older.number}/reviews", overtake)
+    world.hub.faults.before(f"POST .*/issues/{older.number}/comments", overtake)
     door.workflow(*command)
     door.workflow(*closings[0])
     assert world.trace() == ["tried"]
     assert any("the comment was changed meanwhile" in ran.log for ran in door.runs)
-    assert f"Held by #{older.number}" in summary(newer)
+    assert f"An apply of it in #{older.number} failed" in summary(newer)
     assert not any("is not believed" in reply for reply in replies(older))
 
 

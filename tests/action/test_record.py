@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from ghapp.demo.standin.records import ACTIONS_BOT
+from ghapp.github.publisher import without_enclosure
 from ghapp.store.comments import ledger
-from ghapp.store.comments.envelope import without_envelope
 from tests.support.world import PROTECTED, conclusion, data, replies, summaries, summary
 
 
@@ -40,7 +40,7 @@ def test_action_refuses_edited_record(action_world):
         (flipped, ACTIONS_BOT, "altered"),
         (lambda: comment.body.replace("terraform_data.x", "terraform_data.harmless"), ACTIONS_BOT, "altered"),
         (lambda: summary(other), ACTIONS_BOT, "copied"),
-        (lambda: without_envelope(comment.body), "author", "edited by author"),
+        (lambda: without_enclosure(comment.body), "author", "edited by author"),
     ]
     for edited, user, why in edits:
         pull.approve()
@@ -125,7 +125,7 @@ def test_edited_ledger_stops_applies_until_rebuilt(action_world):
 
 def test_old_apply_is_found_among_thousands_of_pull_requests(action_world, monkeypatch):
     world = action_world
-    monkeypatch.setattr(ledger, "APPLIED_BYTES", 0)
+    monkeypatch.setattr(ledger, "RECORD_BYTES", 0)
     world.start()
     world.merge(world.approved(world.root("a", data("x"), data("db", "v1", PROTECTED))))
     assert ledger_issue(world).comments

@@ -14,17 +14,21 @@ from sqlalchemy import insert
 from werkzeug.serving import make_server
 
 from ghapp.demo.deployment import Deployment
-from ghapp.execute.reconcile import History
+from ghapp.lifecycle import states
+from ghapp.lifecycle.pull import BRANCH, Advice, PullState, Row, Vertex
+from ghapp.lifecycle.records import AuditEntry, Hold, LastApply, StateRecord
 from ghapp.model.changes import HIDDEN, AttributeChange, Changes, Counts, ResourceChange
+from ghapp.model.notice import notice
+from ghapp.model.pulls import Pull
 from ghapp.model.report import ComponentReport
-from ghapp.pulls.record import BRANCH, Applied, AuditEntry, Hold, Node, Record, Slot, Standing
 from ghapp.server import pages
 from ghapp.server.jobs.journal import StoreJournal
 from ghapp.server.settings import load_settings
-from ghapp.server.startup import open_store
-from ghapp.store.sql import database, tables
-from ghapp.store.sql.keeper import StoreKeeper
-from ghapp.store.sql.store import Site
+from ghapp.server.startup import open_database
+from ghapp.store.sql import tables
+from ghapp.store.sql.database import Site
+from ghapp.store.sql.migrations import migrate
+from ghapp.store.sql.records import SqlStore
 
 HEAD = "4f2a9c1" + "0" * 33
 _serial = count(1)
@@ -37,8 +41,8 @@ class Pages:
         self.hub, self.url = hub, deployment.url
         self.settings = load_settings(deployment.environment)
         self.settings.data_dir.mkdir()
-        self.store = open_store(self.settings)
-        database.migrate(self.store.engine)
+        self.store = open_database(self.settings)
+        migrate(self.store)
         self.app = Flask(__name__, static_folder=None)
         pages.register(self.app, self.settings, self.store)
 
@@ -78,13 +82,24 @@ class Shelf:
         self.site = Site(id or remote.id, remote.full_name, remote.installation.id)
         self.path = f"/repos/{remote.full_name}"
         self.url = pages.url + self.path
-        self.keeper = StoreKeeper(pages.store, self.site.id, lambda number: None)
+        self.store = SqlStore(pages.store, self.site.id)
         pages.store.note_site(self.site)
 
-    def pull(self, number, *reports, **fields):
-        slots = {each.name: Slot(state=each.name, report=each, head=HEAD) for each in reports}
-        defaults = {"base": "main", "heads": [HEAD], "title": f"Change {number}", "author": "author"}
-        self.keeper.save(Record(number=number, slots=slots, **defaults | fields))
+    def pull(self, number, *reports, records=None, state=None, **fields):
+        """`fields` are the pull request's, and `state` has those of its state."""
+        rows = {
+            each.name: Row(name=each.name, path=each.name, state_id=each.name, state=state_of(each)) for each in reports
+        }
+        defaults = {
+            "base": "main",
+            "default_branch": "main",
+            "head": HEAD,
+            "title": f"Change {number}",
+            "author": "author",
+        }
+        self.store.load(number)
+        saved = PullState(pull=Pull(number=number, **defaults | fields), rows=rows, **state or {})
+        self.store.save(saved, self.store.records() | (records or {}))
 
     def journal(self, number, *, values=(), lines=()):
         journal = StoreJournal(self.pages.settings, self.pages.store, self.site, number)
@@ -94,9 +109,9 @@ class Shelf:
             journal.log(component, line)
         journal.flush()
 
-    def branch(self, depends_on, *reports, standings=None):
-        nodes = tuple(Node(name, name, name, tuple(above)) for name, above in depends_on.items())
-        self.pull(BRANCH, *reports, components=nodes, standings=standings or {})
+    def branch(self, depends_on, *reports, notes=None):
+        vertices = tuple(Vertex(name, name, name, tuple(above)) for name, above in depends_on.items())
+        self.pull(BRANCH, *reports, state={"kind": "branch", "vertices": vertices, "advice": Advice(notes=notes or {})})
 
     def audit(self, entries):
         store, repository = self.pages.store, self.site.id
@@ -111,6 +126,22 @@ class Shelf:
         ]
         with store.engine.begin() as connection:
             connection.execute(insert(tables.audit), rows)
+
+
+def state_of(report):
+    if report.status == "applying":
+        return states.Applying("lease", report)
+    kinds = {
+        "changes": states.Planned,
+        "unchanged": states.Unchanged,
+        "applied": states.Applied,
+        "failed": states.PlanFailed,
+    }
+    return kinds[report.status](report, states.Basis("code", 0, HEAD, time.time() - 1500))
+
+
+def held(name, number, stage="applied", **fields):
+    return StateRecord(name=name, path=name, hold=Hold(pull=number, head=HEAD, base=HEAD, stage=stage), **fields)
 
 
 def change(address, action="update", value="large", mark=None, **fields):
@@ -170,20 +201,17 @@ def fill(shelf, components, audit_rows):
     """A repository with drift, holds, applies, open pull requests and an audit trail."""
     graph, now = estate(components), time.time()
     names = list(graph)
-    history = History(planned="code", planned_at=now - 1500)
-    standings = {name: Standing(state="idle", history=history) for name in names}
-    drifted = names[1::37]
-    for name in drifted:
-        standings[name] = Standing(state="apply needed", reason="Its last plan has changes.", history=history)
-    for name in names[20::90]:
-        standings[name] = Standing(state="failed", reason="Its last 6 plans failed.", history=history)
-    shelf.branch(graph, *(plan(name, change("aws_instance.web")) for name in drifted), standings=standings)
-    last = {"applies": 1, "notes": 1, "merge": HEAD, "whole": True, "fingerprint": "code"}
-    applied = {name: Applied(name=name, pull=1, at=now - 9000 * (n + 1), **last) for n, name in enumerate(names)}
-    shelf.pull(1, phase="merged", merge_taken=True, applied=applied)
+    reports = {name: plan(name, status="unchanged") for name in names}
+    reports |= {name: plan(name, change("aws_instance.web")) for name in names[1::37]}
+    reports |= {name: plan(name, status="failed") for name in names[20::90]}
+    cause = (notice("stack.drift", cause="outside", drifted=["aws_instance.web"]),)
+    shelf.branch(graph, *reports.values(), notes=dict.fromkeys(names[1::37], cause))
+    last = {name: LastApply(pull=1, at=now - 9000 * (n + 1), whole=True) for n, name in enumerate(names)}
+    applied = {name: StateRecord(name=name, path=name, last_apply=last[name]) for name in names}
+    shelf.pull(1, phase="merged", state={"merge_taken": True}, records=applied)
     for number, name in enumerate(names[2::10], 2):
-        holds = {name: Hold(name=name, pull=number, head=HEAD, base=HEAD, stage="applied")} if number % 5 == 2 else {}
-        shelf.pull(number, large_plan(name, 10 * number), holds=holds)
+        holds = {name: held(name, number, last_apply=last[name])} if number % 5 == 2 else {}
+        shelf.pull(number, large_plan(name, 10 * number), records=holds)
     events = ("began", "applied", "began", "failed", "refused", "unlocked")
     shelf.audit(
         AuditEntry(

@@ -3,9 +3,10 @@ import re
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from ghapp.lifecycle.records import AuditEntry
 from ghapp.model.changes import AttributeChange, Diagnostic
+from ghapp.model.notice import notice
 from ghapp.model.report import Progress
-from ghapp.pulls.record import AuditEntry, Standing
 from tests.pages.site import change, fill, large_plan, plan
 from tests.support.browser import sign_in
 from tests.support.world import summary
@@ -69,8 +70,8 @@ def test_filters_and_folding(shelf, page):
 
 def test_live_run_is_followed_and_a_finished_one_is_left_alone(shelf, page):
     report = plan("db", change("a.first"), change("a.second"))
-    applying = replace(report, status="applying", changes=None, progress=Progress(total=2))
-    shelf.pull(1, report, live={"db": applying})
+    applying = replace(report, status="applying", progress=Progress(total=2))
+    shelf.pull(1, applying)
     shelf.journal(1, lines=[("db", "one")])
     sign_in(page, f"{shelf.url}/pull/1", "reviewer")
     page.locator(".change summary").first.click()
@@ -78,7 +79,7 @@ def test_live_run_is_followed_and_a_finished_one_is_left_alone(shelf, page):
     log.goto(f"{shelf.url}/pull/1/log")
 
     shelf.journal(1, lines=[("db", "two")])
-    shelf.pull(1, report, live={"db": replace(applying, progress=Progress(total=2, done=("a.first",)))})
+    shelf.pull(1, replace(applying, progress=Progress(total=2, done=("a.first",))))
     expect(page.locator(".change .pill")).to_have_text(["applied", "to do"])
     expect(page.locator(".change[open] .address")).to_have_text(["a.second"])
     expect(log.locator("#log span")).to_have_text(["one", "two"])
@@ -104,8 +105,13 @@ def test_users_text_stays_text(shelf, page):
     report = plan(text, resource, diagnostics=diagnostics, reasons=(text,), timings={text: 1})
     shelf.pull(1, report, plan("other"), title=text, base=text, author=text)
     shelf.journal(1, lines=[(text, text)])
-    shelf.branch({text: [], "b": [text], f"{text}2": []}, standings={text: Standing(state="failed", reason=text)})
+    shelf.branch(
+        {text: [], "b": [text], f"{text}2": []},
+        plan(text),
+        notes={text: (notice("stack.drift", cause="outside", drifted=[text]),)},
+    )
     said = {"emergency": text, "detail": f"`{text}", "allowed": (text,), "approvers": (text,), "commit": text}
+    said["reason"] = notice("gates.not_a_writer", user=text)
     shelf.audit([AuditEntry(event="refused", at=0, pull=1, component=text, by=text, **said)])
     sign_in(page, shelf.url, "reviewer")
     for tab in (

@@ -4,9 +4,10 @@ from itertools import combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ghapp.pulls.record import Applied, Hold, Standing
+from ghapp.lifecycle.records import LastApply, StateRecord
+from ghapp.model.notice import notice
 from ghapp.server.pages import graph
-from tests.pages.site import HEAD, change, estate, fill, plan
+from tests.pages.site import change, estate, fill, held, plan
 from tests.pages.test_run import link
 
 
@@ -17,29 +18,25 @@ def rows(answer, section):
 
 
 def test_components_with_state_drift_holds_and_last_apply(shelf, reviewer):
-    standings = {
-        "app": Standing(state="idle"),
-        "db": Standing(state="apply needed", reason="It has drifted."),
-        "net": Standing(state="idle"),
-    }
-    shelf.branch({"net": [], "db": ["net"], "app": ["db"]}, plan("db", change("a.b")), standings=standings)
-    last = Applied(name="net", pull=3, applies=1, notes=0, at=0, merge=HEAD, whole=False, fingerprint=None)
+    reports = plan("net", status="unchanged"), plan("db", change("a.b")), plan("app", status="unchanged")
+    cause = notice("stack.drift", cause="outside", drifted=["a.b"])
+    shelf.branch({"net": [], "db": ["net"], "app": ["db"]}, *reports, notes={"db": (cause,)})
     holds = {
-        "net": Hold(name="net", pull=3, head=HEAD, base=HEAD, stage="interrupted"),
-        "new": Hold(name="new", pull=3, head=HEAD, base=HEAD, stage="applied"),
+        "net": held("net", 3, "interrupted", last_apply=LastApply(pull=3, at=0, whole=False)),
+        "new": held("new", 3),
     }
-    shelf.pull(3, plan("net", change("a.b", "delete")), holds=holds, applied={"net": last})
+    shelf.pull(3, plan("net", change("a.b", "delete")), records=holds)
     shelf.pull(4, plan("app", change("a.b")), phase="closed")
     answer = reviewer.get(shelf.path)
     net, *others = rows(answer, "components")
-    assert re.fullmatch(r"net idle interrupted #3 \d+ days ago in #3 incomplete #3", net)
+    assert re.fullmatch(r"net idle last planned 25 \w+ ago interrupted #3 \d+ days ago in #3 incomplete #3", net)
     assert others == [
-        "db apply needed 1 to update It has drifted.",
+        "db apply needed 1 to update Changed outside the engine: a.b .",
         "new not on the default branch held #3 #3",
-        "app idle",
+        "app idle last planned 25 min ago",
     ]
     assert rows(answer, "pulls") == ["Change 3 #3 by author Plan: 1 to delete"]
-    shelf.pull(3, phase="closed")
+    shelf.pull(3, phase="closed", records={name: StateRecord(name=name, path=name) for name in holds})
     assert rows(reviewer.get(shelf.path), "pulls") == []
 
 

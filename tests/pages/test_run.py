@@ -52,8 +52,8 @@ def test_row_with_a_hidden_key_keeps_its_protection_and_progress(shelf, reviewer
     hidden, plain = "a.b[hidden-1234]", 'a.b["customer"]'
     protected = (Protected(address=hidden, action="delete"),)
     commented = plan("db", change(hidden, "delete", mark="m"), protected=protected)
-    live = replace(commented, status="applying", changes=None, progress=Progress(total=1, in_flight={hidden: 5}))
-    shelf.pull(1, commented, live={"db": live})
+    live = replace(commented, status="applying", progress=Progress(total=1, in_flight={hidden: 5}))
+    shelf.pull(1, live)
     shelf.journal(1, values=[plan("db", change(plain, "delete", mark="m"))])
     answer = reviewer.get(f"{shelf.path}/pull/1")
     assert addresses(answer) == [plain]
@@ -64,7 +64,7 @@ def test_row_with_a_hidden_key_keeps_its_protection_and_progress(shelf, reviewer
 def test_plan_of_an_earlier_commit_is_labelled(shelf, reviewer):
     shelf.pull(1, plan("db", change("a.b")))
     assert "earlier commit" not in reviewer.get(f"{shelf.path}/pull/1").text
-    shelf.pull(1, plan("db", change("a.b")), heads=["b" * 40])
+    shelf.pull(1, plan("db", change("a.b")), head="b" * 40)
     assert "Planned for an earlier commit: <code>db</code>" in reviewer.get(f"{shelf.path}/pull/1").text
 
 

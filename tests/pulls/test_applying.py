@@ -4,9 +4,9 @@ import re
 import pytest
 from sqlalchemy import select
 
-from ghapp.pulls.record import AuditEntry
+from ghapp.lifecycle.records import AuditEntry
 from ghapp.server.settings import load_settings
-from ghapp.server.startup import open_store
+from ghapp.server.startup import open_database
 from ghapp.store.sql import tables
 from tests.support.world import PROTECTED, conclusion, data, provisioner, replies, requiring, summary
 
@@ -16,7 +16,7 @@ def config(**keys):
 
 
 def audit_trail(world):
-    store = open_store(load_settings(world.door.environment))
+    store = open_database(load_settings(world.door.environment))
     rows = store.rows(select(tables.audit).filter_by(repository=world.repo.id).order_by(tables.audit.c.id))
     store.engine.dispose()
     return [store.open(tables.audit, row.repository, row.number, row.sealed, AuditEntry) for row in rows]

@@ -5,7 +5,7 @@ import psutil
 import pytest
 import requests
 
-from ghapp.pulls.board import MARKER
+from ghapp.github.publisher import MARKER
 from tests.support.world import World, conclusion, data, replies, summaries, summary
 
 

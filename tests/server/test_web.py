@@ -57,10 +57,10 @@ def test_full_disk_is_never_acknowledged(hub, tmp_path, monkeypatch):
     settings = load_settings(app_door(hub, tmp_path).environment)
     hub.webhook_url = None
     startup.prepare(settings)
-    store = startup.open_store(settings)
+    store = startup.open_database(settings)
     # SQLite then gives the error that it gives when the disk is full.
     event.listen(store.engine, "connect", lambda connection, _: connection.execute("PRAGMA max_page_count=1"))
-    monkeypatch.setattr(web, "open_store", lambda settings: store)
+    monkeypatch.setattr(web, "open_database", lambda settings: store)
     client = web.create_app(settings).test_client()
     hub.create_repository("acme/infra", {"a": ""}).open_pull("change", {"b": ""})
     delivery = hub.deliveries.last("pull_request")

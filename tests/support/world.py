@@ -5,7 +5,7 @@ import subprocess
 from itertools import count
 
 from ghapp.demo.deployment import Deployment
-from ghapp.pulls.board import MARKER
+from ghapp.github.publisher import MARKER
 
 APPLYING = "engine: opentofu\napply: {approvals: 1}\n"
 _serial = count(1)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from ghapp.cli.consent import Consent, consent_options, finish
+from ghapp.cli.consent import call_off, carry_out, consent_options, finish, request_for
 from ghapp.cli.local import planning_options, replace_option, working_on
 from ghapp.cli.selection import select, selection_options
-from ghapp.execute.outcome import skipped
-from ghapp.execute.planning import plan_all
-from ghapp.execute.target import Target
+from ghapp.cli.terminal import Terminal, skipped
+from ghapp.lifecycle.facts import Source
+from ghapp.lifecycle.pull import Intent
 from ghapp.model.notice import notice
 from ghapp.model.report import ComponentReport
 from ghapp.model.settings import Values
@@ -35,32 +35,33 @@ def command(
 ) -> None:
     """Plan, ask, then apply in dependency order."""
     with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
-        targets = local.targets(replace)
-        previews = {report.name: _unless_deleted(report) for report in plan_all(targets, local.run)}
-        consent = Consent(local, previews, auto_approve, allow, allow_limits)
-        if refusals := consent.refusals(targets):
-            results = consent.call_off(refusals, stoppers=refusals)
+        sources = local.sources(replace)
+        terminal = Terminal(local, sources, Intent(replace=replace), auto_approve)
+        previews = {name: _unless_deleted(report) for name, report in terminal.reports.items()}
+        request = request_for(_with_work(sources, previews), allow, allow_limits)
+        if refusals := terminal.refusals(request):
+            results = call_off(previews, refusals, stoppers=refusals)
         else:
-            results = consent.carry_out(_with_work(targets, previews), "Apply these changes?")
+            results = carry_out(terminal, previews, request, "apply", "Apply these changes?")
     finish(results, format)
 
 
 def _unless_deleted(report: ComponentReport) -> ComponentReport:
     if report.deleted and report.status == "changes":
-        return skipped(report, notice("stack.only_by_destroy", name=report.name)).report
+        return skipped(report, notice("stack.only_by_destroy", name=report.name))
     return report
 
 
-def _with_work(targets: Sequence[Target], previews: Mapping[str, ComponentReport]) -> list[Target]:
+def _with_work(sources: Sequence[Source], previews: Mapping[str, ComponentReport]) -> list[str]:
     """An unchanged component needs no second plan, unless an upstream's apply may change it or it has checks."""
     moving = {name for name, report in previews.items() if report.status != "unchanged"}
     return [
-        target
-        for target in targets
-        if not target.deleted
+        source.component.name
+        for source in sources
+        if not source.affected.deleted
         and (
-            not moving.isdisjoint({target.name, *target.upstreams})
-            or target.guards.wait
-            or target.guards.hooks.after_apply
+            any(each.name in moving for each in (source.component, *source.upstreams))
+            or source.guards.wait
+            or source.guards.hooks.after_apply
         )
     ]

@@ -2,11 +2,11 @@
 
 import click
 
-from ghapp.cli.consent import Consent, consent_options, finish
+from ghapp.cli.consent import call_off, carry_out, consent_options, finish, request_for
 from ghapp.cli.local import planning_options, working_on
 from ghapp.cli.selection import select, selection_options
 from ghapp.cli.teardown import exclude_option, preview_destroy
-from ghapp.execute.outcome import skipped
+from ghapp.cli.terminal import skipped
 from ghapp.model.notice import notice
 from ghapp.model.report import ComponentReport
 from ghapp.model.settings import Values
@@ -34,18 +34,18 @@ def command(
 ) -> None:
     """Preview, ask, then destroy in reverse dependency order."""
     with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
-        targets, previews, needed = preview_destroy(local, bool(names), exclude)
-        previews |= {name: skipped(previews[name], refusal).report for name, refusal in needed.items()}
-        targets = [target for target in targets if previews[target.name].status not in ("unchanged", "skipped")]
-        consent = Consent(local, previews, auto_approve, allow, allow_limits)
-        refusals = consent.refusals(targets)
-        stoppers = [*refusals, *(needed if names else ()), *(t.name for t in targets if not previews[t.name].digest)]
+        terminal, previews, needed = preview_destroy(local, bool(names), exclude, auto_approve)
+        previews |= {name: skipped(previews[name], refusal) for name, refusal in needed.items()}
+        doomed = [name for name, report in previews.items() if report.status not in ("unchanged", "skipped")]
+        request = request_for(doomed, allow, allow_limits, continue_on_error)
+        refusals = terminal.refusals(request)
+        stoppers = [*refusals, *(needed if names else ()), *(name for name in doomed if not previews[name].digest)]
         if stoppers and not continue_on_error:
-            results = consent.call_off(refusals, stoppers)
+            results = call_off(previews, refusals, stoppers)
         else:
-            results = consent.carry_out(targets, "Destroy all of this?", continue_on_error=continue_on_error)
+            results = carry_out(terminal, previews, request, "destroy", "Destroy all of this?")
     finish([_skipped_if_empty(report) for report in results], format)
 
 
 def _skipped_if_empty(report: ComponentReport) -> ComponentReport:
-    return skipped(report, notice("stack.nothing_to_destroy")).report if report.status == "unchanged" else report
+    return skipped(report, notice("stack.nothing_to_destroy")) if report.status == "unchanged" else report

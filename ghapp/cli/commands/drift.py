@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from ghapp.cli.local import planning_options, working_on
 from ghapp.cli.printing import detailed_exitcode_option, exit_code, show
 from ghapp.cli.selection import select, selection_options
-from ghapp.execute.drift import explain
-from ghapp.execute.planning import plan_all
-from ghapp.execute.target import Target
+from ghapp.cli.terminal import Terminal
+from ghapp.lifecycle.pull import Intent
+from ghapp.lifecycle.view.drift import explain
 from ghapp.model.report import ComponentReport, Report
 from ghapp.model.settings import Values
 
@@ -29,12 +29,11 @@ def command(
 ) -> None:
     """Find changes made outside the engine, and code that was never applied."""
     with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
-        targets = local.targets()
-        report = Report(components=tuple(map(_explained, targets, plan_all(targets, local.run))))
+        report = Report(components=tuple(map(_explained, Terminal(local, local.sources(), Intent()).reports.values())))
     show(report, format)
     raise SystemExit(exit_code(report, detailed_exitcode))
 
 
-def _explained(target: Target, report: ComponentReport) -> ComponentReport:
-    finding = explain(report, target.component.fingerprint, applied=None)
-    return replace(report, notices=(*report.notices, finding.notice)) if finding else report
+def _explained(report: ComponentReport) -> ComponentReport:
+    cause = explain(report, code_was_applied=False)
+    return replace(report, notices=(*report.notices, cause)) if cause else report

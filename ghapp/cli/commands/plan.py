@@ -6,7 +6,8 @@ from ghapp.cli.local import planning_options, replace_option, working_on
 from ghapp.cli.printing import detailed_exitcode_option, exit_code, show
 from ghapp.cli.selection import select, selection_options
 from ghapp.cli.teardown import exclude_option, preview_destroy
-from ghapp.execute.planning import plan_all
+from ghapp.cli.terminal import Terminal
+from ghapp.lifecycle.pull import Intent
 from ghapp.model.errors import PlanpostError
 from ghapp.model.report import Report
 from ghapp.model.settings import Values
@@ -39,9 +40,9 @@ def command(
         raise PlanpostError("--exclude goes with --destroy.")
     with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
         if destroy:
-            previews = list(preview_destroy(local, bool(names), exclude).previews.values())
+            previews = preview_destroy(local, bool(names), exclude).previews
         else:
-            previews = plan_all(local.targets(replace=replace), local.run)
-    report = Report(components=tuple(previews))
+            previews = Terminal(local, local.sources(replace), Intent(replace=replace)).reports
+    report = Report(components=tuple(previews.values()))
     show(report, format)
     raise SystemExit(exit_code(report, detailed_exitcode))

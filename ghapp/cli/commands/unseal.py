@@ -22,11 +22,11 @@ def command(rescued: str) -> None:
 
 def _from_store(rescue: str) -> bytes:
     from ghapp.server.settings import load_settings
-    from ghapp.server.startup import open_store
+    from ghapp.server.startup import open_database
 
     if len(rescue) > 9:
         raise PlanpostError(f"This database has no rescued state {rescue}.")
-    return open_store(load_settings()).rescued_state(int(rescue))
+    return open_database(load_settings()).rescued_state(int(rescue))
 
 
 def _from_file(path: Path) -> bytes:

@@ -40,7 +40,7 @@ def for_each(targets: Sequence[Target], run: Run, work: Callable[[Attempt], T]) 
             return PlanpostError(notices.text(target.component.problem))
         attempt = Attempt(target, run, Span())
         try:
-            with slot(id(run), cancel=run.cancel), attempt.redacting_errors():
+            with slot(run.scratch, cancel=run.cancel), attempt.redacting_errors():
                 return work(attempt)
         except PlanpostError as error:
             return error

@@ -37,10 +37,14 @@ class Span:
 _current: ContextVar[Span | None] = ContextVar("span", default=None)
 
 
+def begin(name: str, attributes: Attributes | None = None) -> Span:
+    """Starts a trace, or joins the one that this thread is in."""
+    return (_current.get() or _root()).child(name, attributes)
+
+
 @contextmanager
 def traced(name: str, attributes: Attributes | None = None) -> Iterator[Span]:
-    """Starts a trace, or joins the one that this thread has started."""
-    with (_current.get() or _root()).child(name, attributes) as span:
+    with begin(name, attributes) as span:
         token = _current.set(span)
         try:
             yield span

@@ -77,6 +77,8 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
         versions=_versions(tree, root, engine, config, entry, instances),
         backend=Backend(backend, _local_path(backend, settings, workspace)),
         state=location.identity(root, workspace, *(each for each in entry.backend_config if "=" not in each)),
+        located=location.is_complete,
+        modules=tuple(each for instance in instances for each in _downloads(instance)),
         inputs=inputs.finish(),
         outputs=tuple(sorted(facts.outputs)),
         protections=tuple(each for instance in instances for each in _protections(instance)),
@@ -173,6 +175,13 @@ def _protections(instance: _Instance) -> Iterator[Protection]:
         if instance.scope.strings(setting.value) != ["false"]:
             file = instance.module.files[setting.file].path or setting.file
             yield Protection(instance.qualify(address), file, setting.line)
+
+
+def _downloads(instance: _Instance) -> Iterator[str]:
+    for name, arguments in instance.scope.facts.calls.items():
+        source, version = (instance.scope.strings(arguments.get(key, "")) for key in ("source", "version"))
+        if not all(each.startswith(".") for each in source):
+            yield " ".join((instance.qualify(f"module.{name}"), *source, *version))
 
 
 def _readings(instance: _Instance) -> Iterator[Reading]:

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import is_glob, path_matches
 from ghapp.model.settings import Config, Entry
+from ghapp.policy.guards import guards_for
 from ghapp.repo.discovery.roots import Layout
 
 
@@ -53,7 +55,10 @@ def expand(config: Config, layout: Layout) -> list[Entry]:
         for entry in own or {_variant(each): each for each in singles}.values():
             alike = [each for each in singles if _variant(each) == _variant(entry)] if not own else [entry]
             globs = [each for each in matching if is_glob(each.path)] if own else []
-            expanded.append(_with_links_of(entry, [*alike, *globs]))
+            linked = _with_links_of(entry, [*alike, *globs])
+            if any(each.env for each in matching) and len(matching) > 1:
+                linked = replace(linked, env=guards_for(config, _as_component(entry)).env)
+            expanded.append(linked)
     return _named(expanded)
 
 
@@ -66,6 +71,16 @@ def _per_workspace(entry: Entry, path: str) -> Iterator[Entry]:
             var_files=tuple(each.replace("{workspace}", workspace) for each in entry.var_files),
             backend_config=tuple(each.replace("{workspace}", workspace) for each in entry.backend_config),
         )
+
+
+def _as_component(entry: Entry) -> Component:
+    return Component(
+        name=entry.path,
+        path=entry.path,
+        workspace=workspace_of(entry),
+        var_files=entry.var_files,
+        backend_config=entry.backend_config,
+    )
 
 
 def _variant(entry: Entry) -> tuple[object, ...]:

@@ -1,18 +1,17 @@
 """Which components depend on which, and the order in which they run."""
 
 import glob
-import heapq
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
 from ghapp.model.components import Component
 from ghapp.model.globs import is_glob, path_matches
+from ghapp.model.graph import Node, RunGraph, break_cycles, stage_of
 from ghapp.model.notice import Notice, notice
 from ghapp.repo.discovery.component import Draft
 from ghapp.repo.discovery.states import Location
@@ -26,13 +25,9 @@ def in_run_order(drafts: Sequence[Draft], absent: Collection[str], stages: Seque
     components = {draft.component.name: draft.component for draft in drafts}
     graph, problems = _declared(drafts, absent)
     reads = _add_inferred(drafts, graph)
-    while cycle := _cycle(graph):
+    for cycle in break_cycles(graph):
         problems |= dict.fromkeys(cycle, notice("repo.cycle", names=cycle))
-        graph[cycle[0]].remove(cycle[1])
-    stage = {
-        name: next((index for index, pattern in enumerate(stages) if path_matches(pattern, each.path)), len(stages))
-        for name, each in components.items()
-    }
+    nodes = (Node(name, frozenset(graph[name]), stage_of(each.path, stages)) for name, each in components.items())
     return tuple(
         replace(
             components[name],
@@ -40,7 +35,7 @@ def in_run_order(drafts: Sequence[Draft], absent: Collection[str], stages: Seque
             reads=reads[name],
             problem=components[name].problem or problems.get(name),
         )
-        for name in _sorted(graph, stage)
+        for name in RunGraph(nodes).order
     )
 
 
@@ -145,24 +140,3 @@ def _reaches(graph: Graph, start: str, goal: str) -> bool:
         seen |= new
         pending += new
     return goal in seen
-
-
-def _cycle(graph: Graph) -> list[str]:
-    """Each name depends on the next, and the last is the first again."""
-    try:
-        TopologicalSorter({name: sorted(upstream) for name, upstream in graph.items()}).prepare()
-    except CycleError as error:
-        return list(reversed(error.args[1]))
-    return []
-
-
-def _sorted(graph: Graph, stage: Mapping[str, int]) -> Iterable[str]:
-    sorter = TopologicalSorter(graph)
-    sorter.prepare()
-    ready: list[tuple[int, str]] = []
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, (stage[name], name))
-        _, name = heapq.heappop(ready)
-        sorter.done(name)
-        yield name

@@ -23,9 +23,13 @@ class Location(NamedTuple):
     def is_known(self) -> bool:
         return UNKNOWN not in self.store + self.key
 
+    @property
+    def is_complete(self) -> bool:
+        return self.is_known and UNKNOWN not in self.server
+
     def identity(self, *otherwise: str) -> str:
         """`otherwise` tells states apart when the location alone cannot."""
-        parts = self if self.is_known and UNKNOWN not in self.server else (*self, *otherwise)
+        parts = self if self.is_complete else (*self, *otherwise)
         return hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:32]
 
 

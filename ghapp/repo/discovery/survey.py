@@ -3,7 +3,7 @@
 import dataclasses
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -52,6 +52,32 @@ class Survey:
         """The names of those that depend on it directly, in run order."""
         return tuple(self._dependants.get(name, ()))
 
+    def upstreams(self, component: Component) -> tuple[Component, ...]:
+        """All that it depends on, however indirectly."""
+        return self._reached(component.depends_on, lambda each: each.depends_on)
+
+    def downstreams(self, name: str) -> tuple[Component, ...]:
+        return self._reached(self.dependants(name), lambda each: self.dependants(each.name))
+
+    def on_state(self, state: str) -> tuple[Component, ...]:
+        """Disabled ones too."""
+        return tuple(self._by_state.get(state, ()))
+
+    def _reached(self, names: Iterable[str], onward: Callable[[Component], Iterable[str]]) -> tuple[Component, ...]:
+        found: dict[str, Component] = {}
+        for name in (pending := list(names)):
+            if name not in found and name in self._by_name:
+                found[name] = self._by_name[name]
+                pending += onward(found[name])
+        return tuple(found.values())
+
+    @cached_property
+    def _by_state(self) -> dict[str, list[Component]]:
+        sharers = defaultdict(list)
+        for each in (*self.components, *self.disabled):
+            sharers[each.state].append(each)
+        return sharers
+
     @cached_property
     def _by_name(self) -> dict[str, Component]:
         return {each.name: each for each in self.components}
@@ -63,6 +89,12 @@ class Survey:
             for upstream in each.depends_on:
                 dependants[upstream].append(each.name)
         return dependants
+
+
+def survey_as_found(tree: Tree) -> Survey:
+    """What discovery alone finds, where planpost.yml cannot be read."""
+    with tree.batch():
+        return _survey(tree, Config(), Config())
 
 
 def survey(tree: Tree, trusted: Config | None = None) -> Survey:

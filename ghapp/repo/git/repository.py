@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -92,8 +92,20 @@ class Git:
             self._ancestry.add((a, b))
         return found
 
+    def ancestors(self, commits: Collection[str], of: str) -> set[str]:
+        """Those that `is_ancestor` would pass, with two runs of Git however many there are."""
+        wanted = sorted(each for each in commits if _SHA.fullmatch(each))
+        if not wanted:
+            return set()
+        known = set(self._line("rev-list", "--no-walk", "--ignore-missing", *wanted, "--").split())
+        return known - set(self._line("rev-list", *known, f"^{of}", "--").split()) if known else known
+
     def parents(self, sha: str) -> tuple[str, ...]:
         return tuple(self._line("rev-list", "--parents", "-1", "--end-of-options", sha, "--").split()[1:])
+
+    def history(self, tip: str, *limits: str, paths: Sequence[str]) -> list[str]:
+        """The commits at which a branch has stood that changed one of these paths. `limits` are rev-list's."""
+        return self._line("rev-list", "--first-parent", *limits, tip, "--", *paths).split()
 
     def diff_id(self, old: str, new: str) -> str:
         """A hash of the whole diff that survives a rebase and not an edit, even one of white space or mode."""

@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from ghapp.github.publisher import is_tampering
 from ghapp.policy.commands import parse
-from ghapp.store.sql.store import Site
+from ghapp.store.sql.database import Site
 
 Kind = Literal["pull", "react", "push", "rerun", "merge_group", "drift", "sweep"]
 
@@ -41,6 +42,8 @@ def jobs_for(event: str, payload: dict[str, Any], site: Site, app_id: int) -> li
             return [Job(kind="pull", site=site, number=payload["pull_request"]["number"])]
         case "issue_comment" if action == "created" and "pull_request" in payload["issue"]:
             return _for_comment(payload["comment"], site, payload["issue"]["number"])
+        case "issue_comment" if "pull_request" in payload["issue"] and is_tampering(payload):
+            return [Job(kind="pull", site=site, number=payload["issue"]["number"])]
         case "check_run" | "check_suite" if action == "rerequested" and payload[event]["app"]["id"] == app_id:
             return [_for_rerun(payload[event], site, payload["sender"]["login"])]
         case "push" if payload["ref"].startswith("refs/heads/") and not payload["deleted"]:

@@ -5,12 +5,11 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from ghapp.execute.workspace import Journal
 from ghapp.model.report import ComponentReport
-from ghapp.pulls.desk import Journal
 from ghapp.server.settings import Settings
 from ghapp.store.sql import tables
-from ghapp.store.sql.database import upsert
-from ghapp.store.sql.store import Site, Store
+from ghapp.store.sql.database import Database, Site
 
 LONGEST_LINE = 2_000
 MOST_LINES = 100_000  # of one job
@@ -25,18 +24,16 @@ class LogLine(NamedTuple):
 class StoreJournal(Journal):
     """Gathers in memory, so that the database never slows the engine. `flush` writes."""
 
-    def __init__(self, settings: Settings, store: Store, site: Site, number: int) -> None:
+    def __init__(self, settings: Settings, database: Database, site: Site, number: int) -> None:
         self.wants_values = settings.has_pages
-        self._settings, self._store, self._site, self._number = settings, store, site, number
+        self._settings, self._database, self._site, self._number = settings, database, site, number
+        page = f"{settings.public_url}/repos/{site.name}" + (f"/pull/{number}" if number else "/drift")
+        self.url = page if settings.has_pages else None
         self._lock = threading.Lock()
         self._lines: list[LogLine] = []
         self._room = MOST_LINES
         self._values: list[ComponentReport] = []
         self._counts: Counter[tuple[str, str]] = Counter()
-
-    def url(self, number: int) -> str | None:
-        page = f"{self._settings.public_url}/repos/{self._site.name}" + (f"/pull/{number}" if number else "/drift")
-        return page if self._settings.has_pages else None
 
     def log(self, component: str, line: str) -> None:
         with self._lock:
@@ -61,14 +58,12 @@ class StoreJournal(Journal):
         with self._lock:
             lines, values, counts = self._lines, self._values, self._counts
             self._lines, self._values, self._counts = [], [], Counter()
-        store, repository, number = self._store, self._site.id, self._number
+        database, repository, number = self._database, self._site.id, self._number
         if lines:
-            store.append(tables.logs, repository, number, lines)
+            database.append(tables.logs, repository, number, lines)
         for report in values:
-            content = {"at": time.time(), "sealed": store.seal(tables.unabridged, repository, number, report)}
-            row = upsert(store.engine, tables.unabridged).values(
-                repository=repository, number=number, component=report.name, **content
-            )
-            store.write(row.on_conflict_do_update(index_elements=["repository", "number", "component"], set_=content))
+            key = {"repository": repository, "number": number, "component": report.name}
+            sealed = database.seal(tables.unabridged, repository, number, report)
+            database.write(database.putting(tables.unabridged, key, at=time.time(), sealed=sealed))
         if counts:
-            store.count((name, label, amount) for (name, label), amount in counts.items())
+            database.count((name, label, amount) for (name, label), amount in counts.items())

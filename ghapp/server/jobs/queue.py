@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
@@ -11,7 +12,7 @@ from dbos import error as dbos_error
 from msgspec.structs import replace
 
 from ghapp.server.jobs.job import Job
-from ghapp.store.sql.store import Store
+from ghapp.store.sql.database import Database
 
 NAME = "planpost"
 # DBOS strands the jobs of any other version, so this changes only if old jobs could not run.
@@ -19,6 +20,7 @@ VERSION = "jobs-1"
 WORKFLOW = "job"
 SLOW, QUICK = "runs", "chores"
 POLL_SECONDS = 0.05
+SWEEPS = "*/5 * * * *"
 
 
 def migrate(url: str) -> None:
@@ -26,10 +28,10 @@ def migrate(url: str) -> None:
 
 
 class Queue:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._client = DBOSClient(
-            system_database_engine=store.engine,
+            system_database_engine=database.engine,
             serializer=DBOSPortableJSONSerializer(),
             application_name=NAME,
             retry_connection_errors=False,
@@ -38,10 +40,10 @@ class Queue:
 
     def add(self, jobs: Sequence[Job], *, once: str | None = None, delay: float = 0) -> None:
         """Stores all of them or none. Jobs added again under the same `once` do not run again."""
-        with suppress(dbos_error.DBOSWorkflowIDInUseError), self._store.transaction() as connection:
+        with suppress(dbos_error.DBOSWorkflowIDInUseError), self._database.transaction() as connection:
             for index, job in enumerate(jobs):
                 if job.kind == "pull" and job.site:
-                    job = replace(job, nudge=self._store.nudge(connection, job.site.id, job.number))
+                    job = replace(job, nudge=self._database.nudge(connection, job.site.id, job.number))
                 options: EnqueueOptions = {
                     "workflow_name": WORKFLOW,
                     "workflow_id": f"{once or uuid4()}/{index}",
@@ -87,11 +89,27 @@ def start_consuming(url: str, worker: str, jobs_at_once: int, perform: Callable[
     def workflow(job: str) -> None:
         step(job)
 
+    @DBOS.workflow(name="sweep")
+    def sweep(due: datetime, context: object) -> None:
+        step(msgspec.json.encode(Job(kind="sweep")).decode())
+
     DBOS.launch()
     for name, polling in ((SLOW, POLL_SECONDS), (QUICK, 4 * POLL_SECONDS)):
         DBOS.register_queue(
             name, partition_concurrency=1, worker_concurrency=jobs_at_once, polling_interval_sec=polling
         )
+    lane = Job(kind="sweep").lane
+    DBOS.apply_schedules(
+        [
+            {
+                "schedule_name": "sweep",
+                "workflow_fn": sweep,
+                "schedule": SWEEPS,
+                "queue_name": QUICK,
+                "queue_partition_key": lane,
+            }
+        ]
+    )
 
 
 def take_over(worker: str) -> None:

@@ -6,24 +6,32 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 from sqlalchemy import update
 from sqlalchemy.exc import SQLAlchemyError
 
+from ghapp.execute.workspace import Workspace
 from ghapp.github.api import Refused, Unavailable
 from ghapp.github.app import App
+from ghapp.github.drift_issue import DriftIssue
+from ghapp.github.publisher import Publisher
 from ghapp.github.repository import Repository
-from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.lifecycle.pull import BRANCH
+from ghapp.lifecycle.steps import Step
+from ghapp.model.errors import Cancelled, Overtaken, PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.pulls import Pull
-from ghapp.pulls.base_moves import concerned
-from ghapp.pulls.desk import Contended, Desk
-from ghapp.pulls.drift import check_drift
-from ghapp.pulls.flow import Flow
-from ghapp.pulls.merge_queue import check_merge_group
-from ghapp.pulls.record import BRANCH
+from ghapp.reconcile.base_moves import concerned
+from ghapp.reconcile.branch import BranchHost, next_round
+from ghapp.reconcile.code import fetch
+from ghapp.reconcile.context import JobContext
+from ghapp.reconcile.loop import Loop
+from ghapp.reconcile.merge_group import MergeGroupHost
+from ghapp.reconcile.pull import PullHost
+from ghapp.retry import pause
 from ghapp.server import isolation, logs
 from ghapp.server.jobs.job import Job, Kind
 from ghapp.server.jobs.journal import StoreJournal
@@ -32,9 +40,9 @@ from ghapp.server.jobs.sweep import Sweep, out_of_date
 from ghapp.server.settings import Settings
 from ghapp.store.sealing import derive_key
 from ghapp.store.sql import tables
-from ghapp.store.sql.database import patiently
-from ghapp.store.sql.keeper import StoreKeeper
-from ghapp.store.sql.store import Site, Store
+from ghapp.store.sql.connection import outlasting_restarts
+from ghapp.store.sql.database import Database, Site
+from ghapp.store.sql.records import SqlStore
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +53,11 @@ WATCH_SECONDS = 0.25
 
 
 class Runner:
-    def __init__(self, settings: Settings, store: Store, scratch: Path) -> None:
-        self.queue = Queue(store)
+    def __init__(self, settings: Settings, database: Database, scratch: Path) -> None:
+        self.queue = Queue(database)
         self.stopping = threading.Event()
         self.stop_applying = threading.Event()
-        self._settings, self._store, self._scratch = settings, store, scratch
+        self._settings, self._database, self._scratch = settings, database, scratch
         self._app = App(settings.api_url, settings.app_id, settings.private_key)
 
     def perform(self, job: Job) -> None:
@@ -58,7 +66,7 @@ class Runner:
             outcome = self._attempt(job)
             took = time.monotonic() - began
             log.info("Job %s in %.2f s", outcome, took)
-            patiently(lambda: self._store.count([("jobs", outcome, 1), ("job_seconds", job.kind, took)]))
+            outlasting_restarts(lambda: self._database.count([("jobs", outcome, 1), ("job_seconds", job.kind, took)]))
 
     def _attempt(self, job: Job) -> str:
         try:
@@ -67,7 +75,7 @@ class Runner:
             self._dispatch(job)
         except Cancelled:
             return self._again(job, 1 if self.stopping.is_set() else 0)
-        except (Unavailable, Contended, SQLAlchemyError) as error:
+        except (Unavailable, Overtaken, SQLAlchemyError) as error:
             log.warning("Not now: %s", error)
             # The schedule brings another sweep soon enough.
             return self._back_off(job, error, FAULT_ATTEMPTS if job.kind == "sweep" else OUTAGE_ATTEMPTS)
@@ -80,14 +88,13 @@ class Runner:
         if self._has_successor(job):
             return "postponed"
         if job.attempt + 1 < attempts:
-            pause = max(getattr(error, "retry_after", 0), min(2 ** min(job.attempt, 10), LONGEST_PAUSE))
-            return self._again(replace(job, attempt=job.attempt + 1), pause)
+            return self._again(replace(job, attempt=job.attempt + 1), pause(job.attempt + 1, error, LONGEST_PAUSE))
         if job.kind == "pull" and job.site:
             # Only our own messages are fit to show.
             said = str(error) if isinstance(error, PlanpostError) else type(error).__name__
             try:
-                with self._desk(job, job.site) as desk:
-                    Flow(desk, job.number).give_up(notice("pulls.gave_up", error=said))
+                with self._context(job, job.site) as context:
+                    self._pull_host(job, context).give_up(notice("pulls.gave_up", error=said))
             except Exception:
                 log.exception("The failure could not be reported")
         return "failed"
@@ -97,16 +104,16 @@ class Runner:
         site = job.site
         if job.kind != "pull" or site is None or job.user:
             return False
-        return patiently(lambda: self._store.nudges(site.id, job.number))[0] > job.nudge
+        return outlasting_restarts(lambda: self._database.nudges(site.id, job.number))[0] > job.nudge
 
     def _again(self, job: Job, delay: float) -> str:
-        patiently(lambda: self.queue.add([job], delay=delay))
+        outlasting_restarts(lambda: self.queue.add([job], delay=delay))
         return "postponed"
 
     def _dispatch(self, job: Job) -> None:
         site = job.site
         if site is None:
-            Sweep(self._settings, self._store, self.queue, self._app).run()
+            Sweep(self._settings, self._database, self.queue, self._app).run()
         elif not self._settings.serves(site.name):
             log.info("It is no longer in PLANPOST_REPOSITORIES")
         elif job.kind == "pull":
@@ -114,25 +121,28 @@ class Runner:
         elif job.kind == "push":
             self._push(job, site)
         elif job.kind == "rerun":
-            self._wake(job, [row.number for row in self._store.unsettled(site.id) if row.head == job.head])
+            self._wake(job, [row.number for row in self._database.unfinished(site.id) if row.head == job.head])
         elif job.kind == "react":
-            hub = self._hub(site)
-            if job.user and hub.can_write(job.user):
-                hub.react(job.comment)
+            github = self._github(site)
+            if job.user and github.can_write(job.user):
+                github.react(job.comment)
         elif job.kind == "merge_group":
-            with self._desk(job, site) as desk:
-                check_merge_group(desk, job.branch, job.base, job.head)
+            with self._context(job, site) as context:
+                _to_its_end(MergeGroupHost(context, job.branch, job.base, job.head).advance())
         else:
-            with self._desk(job, site) as desk:
-                due = check_drift(desk).due
-            self._store.write(update(tables.repositories).filter_by(id=site.id).values(drift_due=due))
+            with self._context(job, site) as context:
+                loop = _to_its_end(BranchHost(context, DriftIssue(context.github, self._app.login)).advance())
+            due = next_round(loop.state, loop.facts)
+            self._database.write(update(tables.repositories).filter_by(id=site.id).values(drift_due=due))
 
     def _push(self, job: Job, site: Site) -> None:
-        rows = [row for row in self._store.unsettled(site.id) if row.base == job.branch]
+        rows = [row for row in self._database.unfinished(site.id) if row.base == job.branch]
         if rows:
-            with self._desk(job, site) as desk:
+            with self._context(job, site) as context:
+                blocked = [row.number for row in rows if row.blocked]
+                numbers = concerned(context, job.base, job.head, [row.number for row in rows], blocked)
                 # The push may be a merge whose own event is lost.
-                numbers = {*out_of_date(desk.hub, rows), *concerned(desk, job.base, job.head, [r.number for r in rows])}
+                numbers.update(out_of_date(context.github, rows))
             self._wake(job, sorted(numbers))
 
     def _wake(self, job: Job, numbers: list[int]) -> None:
@@ -141,71 +151,87 @@ class Runner:
         )
 
     def _pull(self, job: Job, site: Site) -> None:
-        asked, covered = self._store.nudges(site.id, job.number)
+        asked, covered = self._database.nudges(site.id, job.number)
         if job.nudge <= covered and not job.user:
             return  # a job that began after this one was added has seen all there was to see
-        flow: Flow | None = None
+        host: PullHost | None = None
         noticed = asked
 
         def superseded() -> bool:
             nonlocal noticed
-            latest, _ = self._store.nudges(site.id, job.number)
-            if flow is None or latest == noticed:
+            latest, _ = self._database.nudges(site.id, job.number)
+            if host is None or latest == noticed:
                 return False
-            now = desk.hub.pull(job.number)
+            now = context.github.pull(job.number)
             noticed = latest
-            return _overtakes(now, flow.pull)
+            return _overtakes(now, host.pull)
 
-        with self._desk(job, site, superseded) as desk:
-            flow = Flow(desk, job.number)
-            flow.advance(job.user)
-        self._store.cover_nudges(site.id, job.number, asked)
+        with self._context(job, site, superseded) as context:
+            host = self._pull_host(job, context)
+            if not host.is_over:
+                _to_its_end(host.advance())
+        self._database.cover_nudges(site.id, job.number, asked)
 
-    def _hub(self, site: Site) -> Repository:
+    def _pull_host(self, job: Job, context: JobContext) -> PullHost:
+        publisher = Publisher(context.github, self._app.login, job.number, context.workspace.digest_key)
+        return PullHost(context, publisher, job.user)
+
+    def _github(self, site: Site) -> Repository:
         return Repository(self._settings.api_url, self._app.for_repository(site.installation, site.id), site.name)
 
     @contextmanager
-    def _desk(self, job: Job, site: Site, superseded: Callable[[], bool] = lambda: False) -> Iterator[Desk]:
+    def _context(self, job: Job, site: Site, superseded: Callable[[], bool] = lambda: False) -> Iterator[JobContext]:
         settings = self._settings
-        self._store.note_site(site)
-        journal = StoreJournal(settings, self._store, site, job.number)
+        self._database.note_site(site)
+        journal = StoreJournal(settings, self._database, site, job.number)
 
         def wake(number: int) -> None:
             kind: Kind = "drift" if number == BRANCH else "pull"
             self.queue.add([Job(kind=kind, site=site, number=number, delivery=job.delivery)])
 
-        desk = Desk(
-            hub=self._hub(site),
-            keeper=StoreKeeper(self._store, site.id, wake),
-            login=self._app.login,
-            clone=settings.data_dir / "clones" / str(site.id),
+        github, store = self._github(site), SqlStore(self._database, site.id, wake)
+        clone = settings.data_dir / "clones" / str(site.id)
+        workspace = Workspace(
+            clone=clone,
+            fetch=partial(fetch, github, clone),
             scratch=self._scratch,
             digest_key=derive_key(settings.secret_key, f"digest {site.id}"),
             access=isolation.access_for(settings, self._app, site),
+            rescue=partial(store.rescue, job.number),
             journal=journal,
             relay=settings.relay,
             stop_applying=self.stop_applying,
         )
         over = threading.Event()
-        watcher = threading.Thread(target=copy_context().run, args=(self._watch, desk, journal, superseded, over))
+        watcher = threading.Thread(target=copy_context().run, args=(self._watch, workspace, journal, superseded, over))
         watcher.start()
         try:
-            yield desk
+            yield JobContext(github=github, store=store, workspace=workspace)
         finally:
             over.set()
             watcher.join()
             journal.flush()
 
-    def _watch(self, desk: Desk, journal: StoreJournal, superseded: Callable[[], bool], over: threading.Event) -> None:
-        pause = WATCH_SECONDS
-        while not over.wait(pause):
-            pause = WATCH_SECONDS
+    def _watch(
+        self, workspace: Workspace, journal: StoreJournal, superseded: Callable[[], bool], over: threading.Event
+    ) -> None:
+        wait = WATCH_SECONDS
+        while not over.wait(wait):
+            wait = WATCH_SECONDS
             try:
                 if self.stopping.is_set() or superseded():
-                    desk.stop_planning.set()
+                    workspace.stop_planning.set()
                 journal.flush()
             except (Unavailable, Refused, SQLAlchemyError) as error:
-                pause = max(getattr(error, "retry_after", 0), 5)
+                wait = pause(4, error, LONGEST_PAUSE)
+
+
+def _to_its_end(ended: tuple[Loop, Step | None]) -> Loop:
+    """The App has every credential, so a loop stops short only when it is told to."""
+    loop, stopped_at = ended
+    if stopped_at:
+        raise Cancelled
+    return loop
 
 
 def _overtakes(now: Pull, planned: Pull) -> bool:

@@ -16,7 +16,7 @@ from ghapp.server.jobs.job import Job
 from ghapp.server.jobs.queue import Queue
 from ghapp.server.settings import Settings
 from ghapp.store.sql import tables
-from ghapp.store.sql.store import Site, Store
+from ghapp.store.sql.database import Database, Site
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +25,16 @@ OVERLAP = 600  # GitHub lists a delivery a little after it was made
 
 
 class Sweep:
-    def __init__(self, settings: Settings, store: Store, queue: Queue, app: App) -> None:
-        self._settings, self._store, self._queue, self._app = settings, store, queue, app
+    def __init__(self, settings: Settings, database: Database, queue: Queue, app: App) -> None:
+        self._settings, self._database, self._queue, self._app = settings, database, queue, app
 
     def run(self) -> None:
         now = time.time()
-        self._store.prune(now - self._settings.retention_days * DAY)
+        self._database.prune(now - self._settings.retention_days * DAY)
         self._queue.prune(datetime.fromtimestamp(now - REDELIVERY_WINDOW, UTC).isoformat())
-        self._redeliver(max(now - REDELIVERY_WINDOW, float(self._store.mark("redelivered") or 0) - OVERLAP))
-        self._store.set_mark("redelivered", str(now))
-        for site in self._store.sites():
+        self._redeliver(max(now - REDELIVERY_WINDOW, float(self._database.mark("redelivered") or 0) - OVERLAP))
+        self._database.set_mark("redelivered", str(now))
+        for site in self._database.sites():
             if self._settings.serves(site.name):
                 try:
                     self._look_over(site)
@@ -55,15 +55,15 @@ class Sweep:
 
     def _look_over(self, site: Site) -> None:
         hub = Repository(self._settings.api_url, self._app.for_repository(site.installation, site.id), site.name)
-        numbers = out_of_date(hub, self._store.unsettled(site.id))
+        numbers = out_of_date(hub, self._database.unfinished(site.id))
         self._queue.add([Job(kind="pull", site=site, number=number) for number in numbers])
 
 
 def out_of_date(hub: Repository, rows: Sequence[Row[Any]]) -> list[int]:
-    """Of `Store.unsettled`, those that have work left or that GitHub describes otherwise."""
+    """Of `Database.unfinished`, those that have work left or that GitHub describes otherwise."""
     heads = hub.open_heads() if any(row.phase == "open" for row in rows) else {}
     return [row.number for row in rows if row.busy or (row.phase == "open" and heads.get(row.number) != row.head)]
 
 
-def drift_due(store: Store) -> list[Site]:
-    return store.sites(tables.repositories.c.drift_due <= time.time())
+def drift_due(database: Database) -> list[Site]:
+    return database.sites(tables.repositories.c.drift_due <= time.time())

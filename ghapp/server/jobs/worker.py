@@ -15,14 +15,14 @@ from ghapp.server.jobs.job import Job
 from ghapp.server.jobs.runner import Runner
 from ghapp.server.jobs.sweep import drift_due
 from ghapp.server.settings import Settings
-from ghapp.server.startup import open_store
+from ghapp.server.startup import open_database
 from ghapp.store.sql import tables
-from ghapp.store.sql.database import patiently, upsert
+from ghapp.store.sql.connection import outlasting_restarts
 
 log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 1
-SWEEP_SECONDS = 300
+TIDY_SECONDS = 300
 DRIFT_SECONDS = 2
 GONE = -1  # the count of beats that a worker leaves behind when it stops in good order
 LONGEST_DRAIN = 7 * 86400
@@ -32,8 +32,8 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._id = uuid4().hex
         self._settings = settings
-        self._store = open_store(settings)
-        self._runner = Runner(settings, self._store, settings.data_dir / "work" / self._id)
+        self._database = open_database(settings)
+        self._runner = Runner(settings, self._database, settings.data_dir / "work" / self._id)
         self._heard: dict[str, tuple[int, float]] = {}  # each worker's beats, and when we first saw that count
         self._periods: dict[str, int] = {}
 
@@ -42,12 +42,12 @@ class Worker:
         runner, settings = self._runner, self._settings
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: runner.stopping.set())
-        patiently(self._beat)
+        outlasting_restarts(self._beat)
         drained = threading.Event()
         heart = threading.Thread(target=self._keep_beating, args=(drained,), daemon=True)
         heart.start()
         queue.start_consuming(settings.database_url, self._id, settings.jobs, runner.perform)
-        patiently(lambda: runner.queue.add([Job(kind="sweep")]))
+        outlasting_restarts(lambda: runner.queue.add([Job(kind="sweep")]))
         log.info("Worker %s is ready", self._id)
         while alive() and not runner.stopping.is_set():
             try:
@@ -61,7 +61,7 @@ class Worker:
         self._drain()
         drained.set()
         heart.join()
-        self._store.write(update(tables.workers).filter_by(id=self._id).values(beats=GONE))
+        self._database.write(update(tables.workers).filter_by(id=self._id).values(beats=GONE))
 
     def _drain(self) -> None:
         """Plans are handed back at once. An apply gets some time to finish, then one SIGINT, and is waited for."""
@@ -73,8 +73,10 @@ class Worker:
         interrupt.cancel()
 
     def _beat(self) -> None:
-        row = upsert(self._store.engine, tables.workers).values(id=self._id, beats=0)
-        self._store.write(row.on_conflict_do_update(index_elements=["id"], set_={"beats": tables.workers.c.beats + 1}))
+        row = self._database.upsert(tables.workers).values(id=self._id, beats=0)
+        self._database.write(
+            row.on_conflict_do_update(index_elements=["id"], set_={"beats": tables.workers.c.beats + 1})
+        )
 
     def _keep_beating(self, drained: threading.Event) -> None:
         while not drained.wait(BEAT_SECONDS):
@@ -85,7 +87,7 @@ class Worker:
 
     def _bury_the_dead(self) -> None:
         """Judged on our own clock alone, so machines need not agree on the time."""
-        rows = self._store.rows(select(tables.workers).where(tables.workers.c.id != self._id))
+        rows = self._database.rows(select(tables.workers).where(tables.workers.c.id != self._id))
         now, heard = time.monotonic(), self._heard
         self._heard = {
             row.id: last if (last := heard.get(row.id)) and last[0] == row.beats else (row.beats, now) for row in rows
@@ -94,18 +96,17 @@ class Worker:
             if beats == GONE or now - since > self._settings.worker_timeout_seconds:
                 log.info("Taking over from worker %s", worker)
                 queue.take_over(worker)
-                self._store.write(delete(tables.workers).filter_by(id=worker, beats=beats))
+                self._database.write(delete(tables.workers).filter_by(id=worker, beats=beats))
 
     def _keep_schedule(self) -> None:
-        """Every worker offers the same jobs under the same names, so each runs once."""
-        if period := self._new_period("sweep", SWEEP_SECONDS):
-            self._runner.queue.add([Job(kind="sweep")], once=f"sweep {period}")
-            threading.Thread(target=disk.tidy, args=(self._settings, self._store, time.time()), daemon=True).start()
+        """Each machine tidies its own disk. Every worker offers a drift job under the same name, so it runs once."""
+        if self._new_period("tidy", TIDY_SECONDS):
+            threading.Thread(target=disk.tidy, args=(self._settings, self._database, time.time()), daemon=True).start()
         if period := self._new_period("drift", DRIFT_SECONDS):
-            for site in drift_due(self._store):
+            for site in drift_due(self._database):
                 # Pushed back first, so that a long pass is not queued again and again behind itself.
                 later = update(tables.repositories).filter_by(id=site.id).values(drift_due=time.time() + 3600)
-                self._store.write(later)
+                self._database.write(later)
                 self._runner.queue.add([Job(kind="drift", site=site)], once=f"drift {site.id} {period}")
 
     def _new_period(self, name: str, length: int) -> int | None:

@@ -15,12 +15,12 @@ from ghapp.server.pages.routes import Routes
 from ghapp.server.pages.signin import SignIn, SignInFailed
 from ghapp.server.settings import Settings
 from ghapp.server.setup.manifest import CALLBACK_PATH
-from ghapp.store.sql.store import Store
+from ghapp.store.sql.database import Database
 
 log = logging.getLogger(__name__)
 
 
-def register(app: Flask, settings: Settings, store: Store) -> None:
+def register(app: Flask, settings: Settings, database: Database) -> None:
     """Adds the pages' routes. While the pages are off, those routes say which settings turn them on."""
     frame = Frame(settings)
     pages = Blueprint("pages", __name__)
@@ -28,7 +28,7 @@ def register(app: Flask, settings: Settings, store: Store) -> None:
     pages.get("/assets/<name>")(asset)
     if settings.public_url and settings.has_pages:
         sign_in = SignIn(settings, settings.public_url)
-        pages.register_blueprint(Routes(frame, sign_in, Access(settings, store), Archive(store)).blueprint())
+        pages.register_blueprint(Routes(frame, sign_in, Access(settings, database), Archive(database)).blueprint())
         _add_sign_in(pages, frame, sign_in)
         _add_errors(pages, frame)
     else:

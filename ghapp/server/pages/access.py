@@ -12,7 +12,7 @@ from ghapp.github.api import Refused
 from ghapp.github.app import App
 from ghapp.github.repository import Repository
 from ghapp.server.settings import Settings
-from ghapp.store.sql.store import Site, Store
+from ghapp.store.sql.database import Database, Site
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ class Answer(NamedTuple):
 class Access:
     """Raises Unavailable when GitHub cannot say: an old answer is never used in its place."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings, self._store = settings, store
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings, self._database = settings, database
         self._app = App(settings.api_url, settings.app_id, settings.private_key)
         self._answers: LRUCache[tuple[str, Site | None], Answer] = LRUCache(100_000)
         self._lock = threading.Lock()
@@ -47,7 +47,7 @@ class Access:
             return [site for site, yes in zip(sites, allowed, strict=True) if yes]
 
     def _served(self) -> list[Site]:
-        return [site for site in self._store.sites() if self._settings.serves(site.name)]
+        return [site for site in self._database.sites() if self._settings.serves(site.name)]
 
     def _allows(self, login: str, site: Site | None, refusal_seconds: int) -> bool:
         now = time.monotonic()

@@ -1,48 +1,20 @@
-"""What a run's heading, log and timings need of its record. Decoding into these types skips the plans."""
+"""What a run's heading, log and timings need of its state, which is read without its plans."""
 
-from msgspec import Struct
-
-from ghapp.model.pulls import Phase
-from ghapp.model.report import Status
-
-
-class Timed(Struct):
-    name: str
-    status: Status
-    timings: dict[str, float] = {}
-
-    @property
-    def total(self) -> float:
-        return sum(self.timings.values())
+from ghapp.lifecycle.pull import PullState
+from ghapp.lifecycle.view.report import component
+from ghapp.model.report import ComponentReport
 
 
-class TimedSlot(Struct):
-    report: Timed
+class Heading:
+    def __init__(self, state: PullState) -> None:
+        self.pull, self.names = state.pull, sorted(state.rows)
+        self._reports = [component(state, row) for row in state.rows.values()]
+        self.running = state.asked is not None or any(each.status in ("planning", "applying") for each in self._reports)
 
-
-class Heading(Struct):
-    """Its fields are `Record`'s, by name."""
-
-    number: int
-    phase: Phase = "open"
-    title: str = ""
-    author: str = ""
-    base: str = ""
-    heads: list[str] = []
-    slots: dict[str, TimedSlot] = {}
-    live: dict[str, Timed] = {}
-
-    @property
-    def running(self) -> bool:
-        waiting = self.phase != "closed" and any(slot.report.status == "planning" for slot in self.slots.values())
-        return waiting or bool(self.live)
-
-    def slowest_first(self) -> list[Timed]:
-        return sorted(
-            (slot.report for slot in self.slots.values() if slot.report.timings), key=lambda each: -each.total
-        )
+    def slowest_first(self) -> list[ComponentReport]:
+        return sorted((each for each in self._reports if each.timings), key=lambda each: -sum(each.timings.values()))
 
     def phases(self) -> list[str]:
         """In the order in which they ran, which the component with the most of them shows best."""
-        fullest = sorted((slot.report.timings for slot in self.slots.values()), key=len, reverse=True)
+        fullest = sorted((each.timings for each in self._reports), key=len, reverse=True)
         return list(dict.fromkeys(phase for timings in fullest for phase in timings))

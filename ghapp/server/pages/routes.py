@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, Response, abort, g, request
 from werkzeug import Response as AnyResponse
 
-from ghapp.pulls.record import BRANCH, Applied, Hold, Node
+from ghapp.lifecycle.pull import BRANCH, Vertex
 from ghapp.server.pages import graph
 from ghapp.server.pages.access import Access
 from ghapp.server.pages.archive import Archive
@@ -14,8 +14,7 @@ from ghapp.server.pages.frame import Frame
 from ghapp.server.pages.run import Filter
 from ghapp.server.pages.signin import SignIn
 from ghapp.server.pages.standing import entries
-from ghapp.store.sql import tables
-from ghapp.store.sql.store import Site
+from ghapp.store.sql.database import Site
 
 REPOSITORY = "/repos/<owner>/<name>"
 SEEN = "Planpost-Seen"  # the header in which a page that follows a run says which version it shows
@@ -57,9 +56,8 @@ class Routes:
 
     def _repository(self, site: Site) -> dict[str, Any]:
         branch, pulls = self._archive.glances(site.id)
-        holds = self._archive.by_state(tables.holds, site.id, Hold)
-        applied = self._archive.by_state(tables.applied, site.id, Applied)
-        return {"site": site, "branch": branch, "pulls": pulls, "entries": entries(branch, pulls, holds, applied)}
+        records = self._archive.records(site.id)
+        return {"site": site, "branch": branch, "pulls": pulls, "entries": entries(branch, pulls, records)}
 
     def overview(self, site: Site) -> Response:
         shared = self._repository(site)
@@ -85,7 +83,7 @@ class Routes:
             abort(self._frame.page("absent", 404, site=site, number=number))
         if request.headers.get(SEEN) == version and not news:
             abort(Response(status=204))
-        return {"site": site, "version": version, "record": self._archive.heading(site.id, number, version)}
+        return {"site": site, "version": version, "heading": self._archive.heading(site.id, number, version)}
 
     def summary(self, site: Site, number: int = BRANCH) -> Response:
         shared = self._run(site, number)
@@ -112,6 +110,6 @@ def _number(parameter: str) -> int | None:
 
 
 @lru_cache(maxsize=32)
-def pictures(nodes: tuple[Node, ...], focus: str) -> list[graph.Picture]:
+def pictures(nodes: tuple[Vertex, ...], focus: str) -> list[graph.Picture]:
     whole = graph.ordered({node.name: node.depends_on for node in nodes})
     return [graph.draw(group) for group in graph.groups(graph.direct(graph.around(whole, focus) if focus else whole))]

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ghapp.lifecycle.pull import PullState
+from ghapp.lifecycle.view.report import is_outdated, report
 from ghapp.model.changes import SEVERITY, AttributeChange, Changes, ResourceChange
 from ghapp.model.report import ComponentReport
-from ghapp.pulls.record import Record
-from ghapp.pulls.view import stored_report
 from ghapp.render import html
 from ghapp.render.commonmark import converted
 from ghapp.render.outline import Outline
@@ -58,38 +58,25 @@ class Found(NamedTuple):
 
 
 class Run:
-    """`unabridged` has the last plan of each component with all its values, which may not be the record's plan."""
+    """`unabridged` has the last plan of each component with all its values, which may not be the state's plan."""
 
-    def __init__(self, record: Record, unabridged: Mapping[str, ComponentReport]) -> None:
-        self.record = record
+    def __init__(self, state: PullState, unabridged: Mapping[str, ComponentReport]) -> None:
         self.abridged: list[str] = []  # components whose values are those of the comment
-        report = stored_report(record)
-        components = tuple(self._explained(self._whole(each, unabridged.get(each.name))) for each in report.components)
-        self.outline = Outline(replace(report, components=components), exact=True)
+        # Those whose plan is of an earlier commit, as when the newest one has a conflict.
+        self.outdated = [name for name, row in state.rows.items() if is_outdated(state, row)]
+        shown = report(state)
+        components = tuple(self._whole(each, unabridged.get(each.name)) for each in shown.components)
+        self.outline = Outline(replace(shown, components=components), exact=True)
         self.rows = [row for index, section in enumerate(self.outline.sections) for row in _rows(index, section)]
 
     def _whole(self, component: ComponentReport, unabridged: ComponentReport | None) -> ComponentReport:
-        plan = self.record.slots[component.name].report if component.status == "applying" else component
-        if plan.changes is None:
+        if component.changes is None:
             return component
-        if unabridged and unabridged.changes and _is_same_plan(plan, unabridged):
-            return _with_values(component, plan.changes, unabridged.changes)
-        if not plan.changes.no_changes:
+        if unabridged and unabridged.changes and _is_same_plan(component, unabridged):
+            return _with_values(component, component.changes, unabridged.changes)
+        if not component.changes.no_changes:
             self.abridged.append(component.name)
-        return replace(component, changes=plan.changes)
-
-    def _explained(self, component: ComponentReport) -> ComponentReport:
-        standing = self.record.standings.get(component.name)
-        if standing and standing.cause and component.status == "changes":
-            return replace(component, notices=(standing.cause, *component.notices))
         return component
-
-    @property
-    def outdated(self) -> list[str]:
-        """Components whose plan is of an earlier commit, as when the newest one has a conflict."""
-        record = self.record
-        planned = (name for name, slot in record.slots.items() if slot.head not in ("", record.head) and not slot.final)
-        return [name for name in planned if name not in record.live] if record.number else []
 
     @cached_property
     def overview(self) -> str:

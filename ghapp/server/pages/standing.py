@@ -4,10 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ghapp.lifecycle.pull import PullState, Row, Vertex
+from ghapp.lifecycle.records import Hold, LastApply, Records
+from ghapp.lifecycle.states import AtRest, Planned
+from ghapp.lifecycle.view.drift import Standing, standing, why_failed
+from ghapp.lifecycle.view.report import report
 from ghapp.model.changes import Action
-from ghapp.model.pulls import Phase
-from ghapp.pulls.record import Applied, Hold, Node, Record, Standing
-from ghapp.pulls.view import stored_report
+from ghapp.model.notice import Notice
+from ghapp.model.pulls import Pull
 from ghapp.render.totals import headline, tally
 
 _TONES = {"idle": "good", "plan needed": "quiet", "apply needed": "warn", "failed": "bad"}
@@ -15,35 +19,36 @@ _URGENCY = ("bad", "warn", "held", "quiet", "good")
 
 
 class Glance(NamedTuple):
-    """A record without its plans."""
+    """A pull request's state without its plans."""
 
-    number: int
-    phase: Phase
-    title: str
-    author: str
-    base: str
+    pull: Pull
     headline: str
     tone: str
     states: frozenset[str]
-    components: tuple[Node, ...]
-    standings: Mapping[str, Standing]
-    drift: Mapping[str, Counter[Action]]
+    components: tuple[Vertex, ...]
+    drift: Mapping[str, "Drift"]  # only of the default branch
+
+
+class Drift(NamedTuple):
+    standing: Standing
+    planned_at: float | None
+    changes: Counter[Action]
+    notes: tuple[Notice, ...]
 
 
 class Entry(NamedTuple):
     """One line of the table of components."""
 
     name: str
-    node: Node | None  # None when the default branch does not have it
-    standing: Standing | None
-    drift: Counter[Action]
+    node: Vertex | None  # None when the default branch does not have it
+    drift: Drift | None
     hold: Hold | None
-    applied: Applied | None
+    applied: LastApply | None
     pulls: list[int]
 
     @property
     def state_tone(self) -> str:
-        return _TONES[self.standing.state] if self.standing else "quiet"
+        return _TONES[self.drift.standing] if self.drift else "quiet"
 
     @property
     def tone(self) -> str:
@@ -51,41 +56,43 @@ class Entry(NamedTuple):
         return min([self.state_tone, *held], key=_URGENCY.index)
 
 
-def glance(record: Record) -> Glance:
-    report = stored_report(record)
-    statuses = {each.status for each in report.components}
+def glance(state: PullState) -> Glance:
+    shown = report(state)
+    statuses = {each.status for each in shown.components}
     tones = (
         (statuses & {"planning", "applying"}, "live"),
-        ("failed" in statuses or report.alerts, "bad"),
+        ("failed" in statuses or shown.alerts, "bad"),
         (statuses & {"changes", "waiting", "skipped"}, "warn"),
     )
     return Glance(
-        number=record.number,
-        phase=record.phase,
-        title=record.title,
-        author=record.author,
-        base=record.base,
-        headline=headline(report),
-        tone=next((tone for holds, tone in tones if holds), "good"),
-        states=frozenset(record.live_states),
-        components=record.components,
-        standings=record.standings,
-        drift={each.name: tally(each.changes) for each in report.components if each.name in record.standings},
+        pull=state.pull,
+        headline=headline(shown),
+        tone=next((tone for applies, tone in tones if applies), "good"),
+        states=frozenset(state.live_states),
+        components=state.vertices,
+        drift={name: _drift(state, row) for name, row in state.rows.items() if state.kind == "branch"},
     )
 
 
-def entries(
-    branch: Glance, pulls: Sequence[Glance], holds: Mapping[str, Hold], applied: Mapping[str, Applied]
-) -> list[Entry]:
+def _drift(state: PullState, row: Row) -> Drift:
+    changes = tally(row.state.report.changes) if isinstance(row.state, Planned) else Counter[Action]()
+    planned_at = row.state.basis.at if isinstance(row.state, AtRest) else None
+    return Drift(standing(row), planned_at, changes, (*state.advice.notes.get(row.name, ()), *why_failed(row)))
+
+
+def entries(branch: Glance, pulls: Sequence[Glance], records: Records) -> list[Entry]:
     """Those that need someone come first. A held component is listed even before the default branch has it."""
 
-    def entry(name: str, state: str, node: Node | None) -> Entry:
-        standing = branch.standings.get(name) if node else None
-        drift = branch.drift.get(name) if standing and standing.state == "apply needed" else None
-        numbers = [pull.number for pull in pulls if state in pull.states]
-        return Entry(name, node, standing, drift or Counter(), holds.get(state), applied.get(state), numbers)
+    def entry(name: str, state: str, node: Vertex | None) -> Entry:
+        hold, last = (records[state].hold, records[state].last_apply) if state in records else (None, None)
+        numbers = [
+            each.pull.number for each in pulls if state in each.states or (hold and hold.pull == each.pull.number)
+        ]
+        return Entry(name, node, branch.drift.get(name) if node else None, hold, last, numbers)
 
     known = {node.state for node in branch.components}
     found = [entry(node.name, node.state, node) for node in branch.components]
-    found += [entry(hold.name, state, None) for state, hold in holds.items() if state not in known]
+    found += [
+        entry(record.name, state, None) for state, record in records.items() if record.hold and state not in known
+    ]
     return sorted(found, key=lambda each: (min(_URGENCY.index(each.tone), _URGENCY.index("quiet")), each.name))

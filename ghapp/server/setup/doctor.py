@@ -17,8 +17,8 @@ from ghapp.server import isolation
 from ghapp.server.settings import Settings
 from ghapp.server.setup.findings import Finding, fine, problem, warning
 from ghapp.store.sql import tables
-from ghapp.store.sql.database import connect, lets_anyone_in
-from ghapp.store.sql.store import Store
+from ghapp.store.sql.connection import connect, lets_anyone_in
+from ghapp.store.sql.database import Database
 
 OLDEST_GIT = (2, 38)
 
@@ -50,7 +50,7 @@ def database(settings: Settings) -> Iterator[Finding]:
         engine = connect(settings.database_url)
         try:
             yield fine(f"SQLite at {path}.") if path else _postgresql(engine)
-            yield from _sealing(Store(engine, settings.secret_key))
+            yield from _sealing(Database(engine, settings.secret_key))
         except DBAPIError as error:
             remedy = "Restore it from a backup" if path else "Start the server"
             reason = str(error.orig).splitlines()[0]
@@ -73,10 +73,10 @@ def _postgresql(engine: Engine) -> Finding:
     return fine(f"PostgreSQL database {name}, behind a password.")
 
 
-def _sealing(store: Store) -> Iterator[Finding]:
-    if inspect(store.engine).has_table(tables.marks.name) and store.mark("key"):
+def _sealing(database: Database) -> Iterator[Finding]:
+    if inspect(database.engine).has_table(tables.marks.name) and database.mark("key"):
         try:
-            store.check_key()
+            database.check_key()
         except PlanpostError as error:
             yield problem(str(error), "Use the key that Planpost first started with, on every machine.")
 

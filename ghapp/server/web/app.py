@@ -20,9 +20,9 @@ from ghapp.server.jobs.job import jobs_for
 from ghapp.server.jobs.queue import Queue
 from ghapp.server.settings import Settings
 from ghapp.server.setup.manifest import WEBHOOK_PATH
-from ghapp.server.startup import open_store
+from ghapp.server.startup import open_database
 from ghapp.store.sql import tables
-from ghapp.store.sql.store import Site, Store
+from ghapp.store.sql.database import Database, Site
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,10 @@ COUNTERS = {
 def create_app(settings: Settings) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_BODY
-    store = open_store(settings)
-    queue = Queue(store)
+    database = open_database(settings)
+    queue = Queue(database)
     registry = CollectorRegistry()
-    registry.register(StoreMetrics(store, queue))
+    registry.register(StoreMetrics(database, queue))
 
     @app.post(WEBHOOK_PATH)
     def webhook() -> Response:
@@ -51,7 +51,7 @@ def create_app(settings: Settings) -> Flask:
 
     @app.get("/healthz")
     def health() -> Response:
-        store.mark("key")
+        database.mark("key")
         return _plain(200, "ok")
 
     @app.get("/metrics")
@@ -63,7 +63,7 @@ def create_app(settings: Settings) -> Flask:
         log.error("The database failed: %s", getattr(error, "orig", error))
         return _plain(503, "The database is not available.")
 
-    pages.register(app, settings, store)
+    pages.register(app, settings, database)
     return app
 
 
@@ -97,17 +97,20 @@ def _plain(status: int, text: str) -> Response:
 
 
 class StoreMetrics(Collector):
-    def __init__(self, store: Store, queue: Queue) -> None:
-        self._store, self._queue = store, queue
+    def __init__(self, database: Database, queue: Queue) -> None:
+        self._database, self._queue = database, queue
 
     def collect(self) -> Iterator[Metric]:
-        rows = self._store.rows(select(tables.counters))
+        rows = self._database.rows(select(tables.counters))
         for name, (label, description) in COUNTERS.items():
             family = CounterMetricFamily(f"planpost_{name}", description, labels=[label])
             for row in (row for row in rows if row.name == name):
                 family.add_metric([row.label], row.value)
             yield family
         yield GaugeMetricFamily("planpost_queued_jobs", "Jobs waiting or running", self._queue.depth())
-        for table, description in ((tables.workers, "Workers not known to be dead"), (tables.holds, "Components held")):
-            [(count,)] = self._store.rows(select(func.count()).select_from(table))
-            yield GaugeMetricFamily(f"planpost_{table.name}", description, count)
+        for name, description, column in (
+            ("workers", "Workers not known to be dead", tables.workers.c.id),
+            ("holds", "Components held", tables.states.c.holder),
+        ):
+            [(count,)] = self._database.rows(select(func.count(column)))
+            yield GaugeMetricFamily(f"planpost_{name}", description, count)

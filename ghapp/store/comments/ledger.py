@@ -1,159 +1,144 @@
-"""One closed issue that indexes what outlives a pull request: holds, last applies and unapplied merges.
+"""One closed issue that has what outlives a pull request: each Terraform state's record, and the unapplied merges.
 
 Reading every pull request's comment instead would spend the token's hourly requests. Only apply jobs write here,
 and they run one at a time.
 """
 
 import time
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from ghapp.github.api import Refused
+from ghapp.github.publisher import BODY_BYTES, is_summary
+from ghapp.github.repository import Repository, comment_from, seconds
+from ghapp.lifecycle.pull import PullState
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
-from ghapp.model.report import ComponentReport
-from ghapp.pulls.desk import Contended
-from ghapp.pulls.record import Applied, Hold, Record, Slot
+from ghapp.model.pulls import Comment
 from ghapp.render.notices import markdown
-from ghapp.store.comments.conversation import Hub
-from ghapp.store.comments.envelope import BODY_BYTES, Carried, Envelopes, other_editor
+from ghapp.store import format1
+from ghapp.store.comments.envelope import Carried, Envelopes, Versioned
+from ghapp.store.protocol import Conflict, Neighbour
 from ghapp.store.sealing import BrokenSeal
 
 TITLE = "Planpost ledger"
 LABEL = "planpost-ledger"
 MARKER = "<!-- planpost:ledger -->"
 REBUILD = "rebuild"
-APPLIED_BYTES = 20_000  # past this, the last applies move into comments on the issue
+RECORD_BYTES = 30_000  # past this, the records move into comments on the issue
 STATES_PER_PAGE = 100
 COMMENTS_READ_AT_FIRST = 2_000
 RECENT_MERGES = 100
 RECENT_SECONDS = 3 * 86400
 
 
+class Entry(Struct, frozen=True):
+    """A pull request that has a hold, or a merge that is not fully applied."""
+
+    pull: Neighbour
+    epoch: int
+
+
 class Book(Struct, omit_defaults=True):
-    entries: dict[int, Carried] = {}
-    applied: dict[str, Applied] = {}
-    pages: list[int] = []  # comments with more of `applied`
+    pulls: dict[int, Entry] = {}
+    records: dict[str, Versioned] = {}
+    pages: list[int] = []  # comments with more of `records`
     taken: list[int] = []  # recent merges that will start no apply
-
-
-def outline(record: Record) -> Record | None:
-    """What other pull requests need to know of this one, and what must survive the loss of its comment."""
-    merged = record.phase == "merged"
-    if not record.holds and not (merged and (record.merge_pending or record.live_states)):
-        return None
-    slots = {
-        name: Slot(
-            state=slot.state,
-            report=ComponentReport(name=name, path=slot.report.path, status=slot.report.status),
-            protections=slot.protections,
-        )
-        for name, slot in record.slots.items()
-        if slot.state in record.holds or (merged and not slot.final)
-    }
-    return Record(
-        number=record.number,
-        phase=record.phase,
-        base=record.base,
-        merge_commit=record.merge_commit,
-        merge_taken=not record.merge_pending,
-        slots=slots,
-        holds={state: replace(hold) for state, hold in record.holds.items()},
-        applied={state: last for state, last in record.applied.items() if state in record.holds},
-    )
+    scanned: str | None = None
 
 
 class Ledger:
     """Reads as empty while `damage` is set."""
 
-    def __init__(self, hub: Hub, envelopes: Envelopes, writable: bool) -> None:
+    def __init__(self, github: Repository, login: str, envelopes: Envelopes, writable: bool) -> None:
         self.damage: Notice | None = None
-        self.applied: dict[str, Applied] = {}
-        self._hub, self._envelopes, self._writable = hub, envelopes, writable
-        self._book = Book()
-        self._pending: dict[int, Record] | None = None
+        self.book = Book()
+        self.records: dict[str, Versioned] = {}  # the book's and its pages'
+        self.envelopes, self.writable = envelopes, writable
+        self._github, self._login = github, login
+        self._pending: dict[int, Neighbour] | None = None
         self._issue = self._find()
         if self._issue and (self._issue["body"] or "").strip().strip("`").lower() != REBUILD:
-            self._read(self._issue, other_editor(hub, self._issue))
+            self._read(self._issue)
         elif writable:
             self._rebuild()
 
-    def entry(self, number: int) -> Carried | None:
-        return self._book.entries.get(number)
+    def take(self, records: Mapping[str, Versioned]) -> None:
+        """Of those that are later than ours."""
+        known = self.records
+        later = {
+            state: each for state, each in records.items() if state not in known or known[state].version < each.version
+        }
+        self.book.records |= later
+        self.records |= later
 
-    def holds(self) -> dict[str, Hold]:
-        return {state: hold for each in self._book.entries.values() for state, hold in each.record.holds.items()}
+    def entry_for(self, state: PullState, holds: bool) -> Neighbour | None:
+        listed = holds or (state.pull.phase == "merged" and (state.merge_pending or state.live_states))
+        return Neighbour.of(state) if listed else None
 
-    def holds_of(self, number: int) -> dict[str, Hold]:
-        entry = self.entry(number)
-        return entry.record.holds if entry else {}
+    def note(self, number: int, entry: Neighbour | None, epoch: int) -> None:
+        self.book.pulls.pop(number, None)
+        if entry:
+            self.book.pulls[number] = Entry(entry, epoch)
 
-    def records(self) -> list[Record]:
+    def neighbours(self) -> list[Neighbour]:
         """For an apply job these include the merges whose own runs are late, or will never come."""
         if self._pending is None:
-            known = set(self._book.taken)
-            self._pending = dict(self._pending_merges()) if self._writable and not self.damage else {}
-            if self._issue and not known.issuperset(self._book.taken):
-                self.write()
-        return list(({number: each.record for number, each in self._book.entries.items()} | self._pending).values())
+            self._pending = dict(self._pending_merges()) if self.writable else {}
+        return list(({number: each.pull for number, each in self.book.pulls.items()} | self._pending).values())
 
-    def is_news(self, record: Record) -> bool:
-        entry = self.entry(record.number)
-        return outline(record) != (entry and entry.record) or bool(self._later(record.applied))
-
-    def check_free(self, record: Record) -> None:
-        """Looks again before a write, in case a workflow does let two apply jobs overlap."""
-        now = self._hub.api.find(self._path) if self._issue else self._find()
-        if now and self._issue and now["body"] != self._issue["body"] and not other_editor(self._hub, now):
-            self._read(now)
-        self._issue = now
-        if any(state in record.holds and hold.pull != record.number for state, hold in self.holds().items()):
-            raise Contended("another pull request took a hold first")
-
-    def note(self, carried: Carried) -> None:
-        record, book = carried.record, self._book
-        book.entries.pop(record.number, None)
-        if kept := outline(record):
-            book.entries[record.number] = Carried(kept, carried.epoch)
-        later = self._later(record.applied)
-        book.applied |= later
-        self.applied |= later
-        if record.phase == "merged" and self._pending:
-            self._pending.pop(record.number, None)
+    def prepare(self) -> None:
+        """Makes sure that there is an issue, and that no job which overlaps this one has written it."""
+        known = self._issue
+        self._issue = self._github.api.find(self._path) if known else self._find() or self._create()
+        if known and self._issue and self._issue["body"] not in (known["body"], self._body()):
+            self._read(self._issue)
+            if self.damage:
+                raise PlanpostError(markdown(self.damage))
+            raise Conflict
 
     def write(self) -> None:
         """May be repeated after a failure."""
         self._issue = self._issue or self._find() or self._create()
-        book = self._book
-        if len(self._envelopes.close(book.applied, "")) > APPLIED_BYTES:
-            while page := dict(islice(book.applied.items(), STATES_PER_PAGE)):
-                body = markdown(notice("action.ledger_page")) + self._envelopes.close(page, "ledger page")
-                book.pages.append(self._hub.comment(self._issue["number"], body).id)
-                book.applied = {state: last for state, last in book.applied.items() if state not in page}
-        change = {"body": self._body(), "labels": sorted({LABEL, *_labels(self._issue)}), "state": "closed"}
-        self._issue = self._hub.api.send("PATCH", self._path, change)
+        book = self.book
+        if len(self.envelopes.close(book.records, "")) > RECORD_BYTES:
+            while page := dict(islice(book.records.items(), STATES_PER_PAGE)):
+                body = markdown(notice("action.ledger_page")) + self.envelopes.close(page, "ledger page")
+                book.pages.append(self._github.comment(self._issue["number"], body).id)
+                book.records = {state: each for state, each in book.records.items() if state not in page}
+        labels = sorted({LABEL, *(label["name"] for label in self._issue["labels"])})
+        wanted = {"body": self._body(), "labels": labels, "state": "closed"}
+        self._issue = self._github.api.send("PATCH", self._path, wanted)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the issue lacks something that is known here."""
+        return self._issue is not None and self._issue["body"] != self._body()
 
     @property
     def _path(self) -> str:
         assert self._issue
-        return f"{self._hub.path}/issues/{self._issue['number']}"
+        return f"{self._github.path}/issues/{self._issue['number']}"
 
     def _body(self) -> str:
-        body = f"{MARKER}\n{markdown(notice('action.ledger'))}{self._envelopes.close(self._book, 'ledger')}"
+        body = f"{MARKER}\n{markdown(notice('action.ledger'))}{self.envelopes.close(self.book, 'ledger')}"
         if len(body) > BODY_BYTES:
-            numbers = ", ".join(f"#{number}" for number in sorted(self._book.entries)[:10])
+            numbers = ", ".join(f"#{number}" for number in sorted(self.book.pulls)[:10])
             raise PlanpostError(f"Too much is held, or merged but not applied. Finish some of these first: {numbers}.")
         return body
 
     def _create(self) -> dict[str, Any]:
+        body = f"{MARKER}\n{markdown(notice('action.ledger'))}{self.envelopes.close(Book(), 'ledger')}"
         try:
-            sent = {"title": TITLE, "body": self._body(), "labels": [LABEL]}
-            return dict(self._hub.api.send("POST", f"{self._hub.path}/issues", sent))
+            return dict(
+                self._github.api.send(
+                    "POST", f"{self._github.path}/issues", {"title": TITLE, "body": body, "labels": [LABEL]}
+                )
+            )
         except Refused as refusal:
             raise PlanpostError(
                 "The Action keeps its holds in one issue, so applying needs the repository's Issues turned on, "
@@ -161,83 +146,101 @@ class Ledger:
             ) from None
 
     def _find(self) -> dict[str, Any] | None:
-        hub = self._hub
+        github = self._github
         # Anyone who can triage can remove the label, so an apply job does not take its absence for an answer.
-        for narrowed in ({"labels": LABEL}, {}) if self._writable else ({"labels": LABEL},):
-            for raw in hub.api.pages(f"{hub.path}/issues", creator=hub.login, state="all", direction="asc", **narrowed):
+        for narrowed in ({"labels": LABEL}, {}) if self.writable else ({"labels": LABEL},):
+            for raw in github.api.pages(
+                f"{github.path}/issues", creator=self._login, state="all", direction="asc", **narrowed
+            ):
                 named = raw["title"] == TITLE or (raw.get("body") or "").startswith(MARKER)
-                if named and "pull_request" not in raw and raw["user"]["login"] == hub.login:
+                if named and "pull_request" not in raw and raw["user"]["login"] == self._login:
                     return dict(raw)
         return None
 
-    def _read(self, issue: dict[str, Any], editor: str | None = None) -> None:
+    def _read(self, issue: dict[str, Any]) -> None:
+        editor = self._github.other_editor(comment_from(issue))
         try:
             if editor:
                 raise BrokenSeal
-            book = self._envelopes.open(issue["body"] or "", "ledger", Book)
-            bodies = {each.id: each.body for each in self._hub.comments(issue["number"])} if book.pages else {}
-            pages = [self._envelopes.open(bodies.get(id, ""), "ledger page", dict[str, Applied]) for id in book.pages]
+            found = self.envelopes.open(issue["body"] or "", "ledger", dict[str, Any])
+            listed = found.get("pages", ())
+            bodies = {each.id: each.body for each in self._github.comments(issue["number"])} if listed else {}
+            pages = [self.envelopes.open(bodies.get(id, ""), "ledger page", dict[str, Any]) for id in listed]
         except BrokenSeal:
             self.damage = notice("action.ledger_damaged", number=issue["number"], editor=editor, word=REBUILD)
+            self.writable = False
             return
-        self._book = book
-        for page in (*pages, book.applied):
-            self.applied |= self._later(page)
-
-    def _later(self, applied: dict[str, Applied]) -> dict[str, Applied]:
-        known = self.applied
-        return {state: last for state, last in applied.items() if state not in known or known[state].order < last.order}
+        if (
+            "entries" in found
+            or "applied" in found
+            or any(isinstance(each, dict) for page in pages for each in page.values())
+        ):
+            found, pages = _from_format_1(found, pages), []
+        self.book = convert(found, Book, str_keys=True, from_attributes=True)
+        self.records = {}
+        for page in pages:
+            self.records |= convert(page, dict[str, Versioned])
+        self.records |= self.book.records
 
     def _rebuild(self) -> None:
         """From the pull requests' own records. With no ledger at all, only the latest are read: it may be new."""
-        hub = self._hub
-        comments = hub.api.pages(f"{hub.path}/issues/comments", sort="updated", direction="desc")
-        since = _seconds(self._issue["created_at"]) - RECENT_SECONDS if self._issue else 0
+        github = self._github
+        comments = github.api.pages(f"{github.path}/issues/comments", sort="updated", direction="desc")
+        since = seconds(self._issue["created_at"]) - RECENT_SECONDS if self._issue else 0
         for raw in comments if self._issue else islice(comments, COMMENTS_READ_AT_FIRST):
-            if _seconds(raw["updated_at"]) < since:
+            if seconds(raw["updated_at"]) < since:
                 break
-            if carried := self._opened(raw, int(raw["issue_url"].rpartition("/")[2])):
-                held = self.holds()
-                carried.record.holds = {
-                    state: each for state, each in carried.record.holds.items() if state not in held
-                }
-                self.note(carried)
+            if carried := self._opened(comment_from(raw), int(raw["issue_url"].rpartition("/")[2])):
+                self.take(carried.records)
+                holds = any(each.record.hold for each in carried.records.values())
+                self.note(carried.state.number, self.entry_for(carried.state, holds), carried.epoch)
         if self._issue:
             self.write()
 
-    def _pending_merges(self) -> Iterator[tuple[int, Record]]:
-        hub, book = self._hub, self._book
-        closed = hub.api.pages(f"{hub.path}/pulls", state="closed", sort="updated", direction="desc")
+    def _pending_merges(self) -> Iterator[tuple[int, Neighbour]]:
+        github, book = self._github, self.book
+        closed = github.api.pages(f"{github.path}/pulls", state="closed", sort="updated", direction="desc")
         recent = {
             raw["number"]: raw["merge_commit_sha"]
             for raw in islice(closed, RECENT_MERGES)
-            if raw["merged_at"] and _seconds(raw["merged_at"]) > time.time() - RECENT_SECONDS
+            if raw["merged_at"] and seconds(raw["merged_at"]) > time.time() - RECENT_SECONDS
         }
         book.taken = [number for number in book.taken if number in recent]
         for number, commit in recent.items():
-            entry = self.entry(number)
-            if number in book.taken or (entry and entry.record.phase == "merged"):
+            entry = book.pulls.get(number)
+            if number in book.taken or (entry and entry.pull.phase == "merged"):
                 continue
-            summary = next(filter(hub.is_summary, hub.raw_comments(number)), None)
-            carried = (summary and self._opened(summary, number)) or entry
-            if carried and carried.record.merge_pending:
-                slots = carried.record.absorbed | carried.record.slots
-                yield number, replace(carried.record, phase="merged", merge_commit=commit, slots=slots)
+            carried = next(filter(None, (self._opened(each, number) for each in github.comments(number))), None)
+            pull = Neighbour.of(carried.state) if carried else entry and entry.pull
+            if pull and pull.merge_pending:
+                yield number, replace(pull, phase="merged", merge_commit=commit)
             else:
                 book.taken.append(number)
 
-    def _opened(self, raw: dict[str, Any], number: int) -> Carried | None:
-        if not self._hub.is_summary(raw):
-            return None
+    def _opened(self, comment: Comment, number: int) -> Carried | None:
         try:
-            return self._envelopes.open(raw["body"], f"pull {number}", Carried, with_text=True)
+            return (
+                self.envelopes.carried(comment.body, f"pull {number}", with_text=True)
+                if is_summary(comment, self._login)
+                else None
+            )
         except BrokenSeal:
             return None
 
 
-def _labels(issue: dict[str, Any]) -> list[str]:
-    return [label["name"] for label in issue["labels"]]
+def _from_format_1(old: dict[str, Any], pages: list[dict[str, Any]]) -> Any:
+    applies = sorted((item for page in (*pages, old.get("applied", {})) for item in page.items()), key=_order)
+    records = {state: format1.with_last_apply(None, last) for state, last in applies}
+    for each in old.get("entries", {}).values():
+        format1.with_pull(records, each["record"])
+    pulls = {
+        int(number): Entry(Neighbour.of(format1.pull_state(each["record"])), each["epoch"])
+        for number, each in old.get("entries", {}).items()
+    }
+    # One above the copies in the comments, which may be older.
+    copies = {state: Versioned(record.generation + 1, record) for state, record in records.items()}
+    return Book(pulls, copies, taken=old.get("taken", []))
 
 
-def _seconds(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).timestamp()
+def _order(item: tuple[str, dict[str, Any]]) -> tuple[int, int]:
+    return item[1]["applies"], item[1]["notes"]

@@ -1,13 +1,22 @@
-"""Makes a record small enough to travel. Only what is there to be read is dropped, never what a gate asks about."""
+"""Makes a state small enough to travel. Only what is there to be read is dropped, never what a gate asks about."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
+from ghapp.lifecycle.pull import Advice, with_reports
+from ghapp.lifecycle.states import Queued
 from ghapp.model.changes import DESTRUCTIVE, Changes, ResourceChange
+from ghapp.model.errors import PlanpostError
 from ghapp.model.report import ComponentReport
-from ghapp.pulls.record import FINISHED, Record, Slot
+from ghapp.store.comments.envelope import Carried, Envelopes
+
+USUAL_BYTES = 28_000
+LARGEST_BYTES = 60_000
+# A state that has no room for how its applies may end is refused before they begin.
+ENDINGS_BYTES, EACH_ENDING_BYTES = 6_000, 60
 
 
 @dataclass(frozen=True)
@@ -22,18 +31,30 @@ NAMED = 20
 CUTS = (Cut(None, None), Cut(200, None), Cut(20, None), Cut(0, None), Cut(0, 200), Cut(0, 20), Cut(0, 0))
 
 
-def ever_smaller(record: Record) -> Iterator[Record]:
-    absorbed = {name: _slot(slot, CUTS[-1]) for name, slot in record.absorbed.items()}
-    record = replace(record, title="", author="", alerts=(), next_steps=(), live={}, components=(), absorbed=absorbed)
-    yield record
+def fitted(envelopes: Envelopes, carried: Carried) -> Carried:
+    """As much as fits beside a summary."""
+    for smaller in _ever_smaller(carried):
+        size = len(envelopes.close(smaller, ""))
+        if size <= USUAL_BYTES:
+            break
+    rows = carried.state.rows.values()
+    queued = 0 if any(row.receipt for row in rows) else sum(isinstance(row.state, Queued) for row in rows)
+    if size + (ENDINGS_BYTES + EACH_ENDING_BYTES * queued if queued else 0) > LARGEST_BYTES:
+        raise PlanpostError(
+            f"What must be remembered of these {len(rows)} components does not fit in a comment. "
+            "Split the change, or use the App."
+        )
+    return smaller
+
+
+def _ever_smaller(carried: Carried) -> Iterator[Carried]:
+    """The next job works out the advice again, and the ledger has the records too."""
+    state = replace(carried.state, advice=Advice(), vertices=())
+    yield replace(carried, state=state)
     for cut in CUTS:
-        # The ledger has the last applies too.
-        applied = {} if cut == CUTS[-1] else record.applied
-        yield replace(record, applied=applied, slots={name: _slot(slot, cut) for name, slot in record.slots.items()})
-
-
-def _slot(slot: Slot, cut: Cut) -> Slot:
-    return replace(slot, report=_report(slot.report, cut))
+        rows = {name: with_reports(row, partial(_report, cut=cut)) for name, row in state.rows.items()}
+        records = {key: each for key, each in carried.records.items() if cut != CUTS[-1] or each.record.hold}
+        yield Carried(replace(state, rows=rows), carried.epoch, records)
 
 
 def _report(report: ComponentReport, cut: Cut) -> ComponentReport:
@@ -42,7 +63,7 @@ def _report(report: ComponentReport, cut: Cut) -> ComponentReport:
         return report
     errors = [each for each in report.diagnostics if each.severity == "error"][: max(1, cut.destructive // 10)]
     progress = report.progress
-    if progress and report.status in FINISHED:
+    if progress and report.status in ("applied", "destroyed"):
         progress = replace(progress, done=("",) * len(progress.done))
     return replace(
         report,

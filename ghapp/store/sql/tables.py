@@ -16,20 +16,39 @@ repositories = Table(
     Column("drift_due", Double),
 )
 
-records = Table(
-    "records",
+pulls = Table(
+    "pulls",
     metadata,
     Column("repository", BigInteger, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("revision", String, nullable=False),  # changes on each save, so that two writers cannot both succeed
     Column("phase", String, nullable=False),
     Column("base", String, nullable=False),
-    Column("head", String),
+    Column("head", String, nullable=False),
+    Column("merge_commit", String),
+    Column("merge_pending", Boolean, nullable=False),
     Column("busy", Boolean, nullable=False),
-    Column("settled", Boolean, nullable=False),
+    Column("blocked", Boolean, nullable=False),  # it could not be planned
+    Column("ended", Boolean, nullable=False),  # though it may still have a hold
     Column("saved_at", Double, nullable=False),
     Column("sealed", LargeBinary, nullable=False),
 )
+
+
+def _by_component(name: str, *columns: Column[int]) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("repository", BigInteger, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("name", String, primary_key=True),
+        *columns,
+        Column("sealed", LargeBinary, nullable=False),
+    )
+
+
+components = _by_component("components", Column("position", Integer, nullable=False))
+plans = _by_component("plans")
 
 live_states = Table(
     "live_states",
@@ -37,24 +56,17 @@ live_states = Table(
     Column("repository", BigInteger, primary_key=True),
     Column("state", String, primary_key=True),
     Column("number", Integer, primary_key=True),
+    Column("pending", Boolean, nullable=False),
+    Index("live_states_by_pull", "repository", "number"),
 )
 
-holds = Table(
-    "holds",
+states = Table(
+    "states",
     metadata,
     Column("repository", BigInteger, primary_key=True),
     Column("state", String, primary_key=True),
-    Column("number", Integer, nullable=False),
-    Column("sealed", LargeBinary, nullable=False),
-)
-
-applied = Table(
-    "applied",
-    metadata,
-    Column("repository", BigInteger, primary_key=True),
-    Column("state", String, primary_key=True),
-    Column("applies", Integer, nullable=False),
-    Column("notes", Integer, nullable=False),
+    Column("version", String, nullable=False),  # changes on each save, like a pull request's revision
+    Column("holder", Integer),
     Column("sealed", LargeBinary, nullable=False),
 )
 

@@ -1,0 +1,93 @@
+"""Everything that `decide` and `evolve` may know beyond the state: what was read from GitHub, Git and the store."""
+
+from msgspec import Struct
+
+from ghapp.lifecycle.pull import Summary, Vertex
+from ghapp.lifecycle.records import Records
+from ghapp.model.components import Affected, Component
+from ghapp.model.guards import Guards
+from ghapp.model.notice import Notice
+from ghapp.model.pulls import Pull, Review
+from ghapp.policy.commands import Command
+from ghapp.policy.gates import Person
+
+
+class Revision(Struct, frozen=True):
+    """A commit, and what to fetch for it. Merging two `sources` always gives the same commit."""
+
+    commit: str
+    sources: tuple[str, ...] = ()
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """All that a worker needs to plan or apply one component."""
+
+    affected: Affected
+    guards: Guards
+    variables: dict[str, str] = {}  # the engine's; hooks get `guards.env`
+    upstreams: tuple[Component, ...] = ()  # however indirect
+    readers: tuple[str, ...] = ()  # the components that read its outputs
+    code: Revision = Revision("")  # these three are empty in the terminal, which has the user's own files
+    base: str | None = None
+    hooks: str = ""  # the commit that has the hooks' files
+
+    @property
+    def component(self) -> Component:
+        return self.affected.component
+
+
+class ComponentFacts(Struct, frozen=True, kw_only=True):
+    source: Source
+    key: str = ""  # a hash of all in the repository that its plan rests on
+    in_scope: bool = True  # False for one that only a command, answered or not, has named
+    dependants: tuple[str, ...] = ()  # components that need it, for as long as they live
+    downstream: frozenset[str] = frozenset()  # the states of all that depend on it
+    unapplied: tuple[int, ...] = ()  # merged pull requests whose changes its plan includes
+    claimed: bool = False  # a merge is about to apply it, so the default branch leaves it alone
+    guards_change: bool = False  # the merge changes a guard that can change its plan
+    protected_since: frozenset[str] = frozenset()  # blocks that the default branch has protected since the merge
+    applied: Source | None = None  # in code that may have an apply's credentials, for `/unlock --state`
+
+
+class Asked(Struct, frozen=True, kw_only=True):
+    """A comment that is a command, or a mistake in one."""
+
+    id: int
+    by: str
+    at: int
+    command: Command | Notice
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    now: float
+    lease: str  # this job's. Any other that the state names has ended
+    pull: Pull
+    records: Records = {}
+    verdicts: tuple[Review, ...] = ()
+    commands: tuple[Asked, ...] = ()
+    people: dict[str, Person] = {}  # whoever gave a command, or merged
+    summary: Summary = Summary(None)
+    url: str | None = None  # of the run's page or log
+    rerun: bool = False  # a writer asked for every plan to be made again
+
+    obstacle: Notice | None = None  # why nothing can be planned. The fields below are then empty
+    components: dict[str, ComponentFacts] = {}
+    names: tuple[str, ...] = ()  # of every component
+    living: frozenset[str] = frozenset()  # their states
+    diff: str = ""
+    commit: str = ""  # what is planned
+    branch_commit: str = ""  # the newest commit of the base branch that it contains
+    contains: frozenset[str] = frozenset()  # of the commits that the records name, those that it contains
+    lost: frozenset[str] = frozenset()  # and those that the branch no longer has
+    at_merge: bool = False  # it is the merge commit; once the merge is dealt with, it is the branch's tip
+    earlier_merges: tuple[int, ...] = ()  # that must be applied first
+
+    not_applied: Notice | None = None  # why this pull request is only planned
+    only_planned: bool = False  # by choice, rather than by a fault
+    rules_problem: Notice | None = None  # why the default branch's planpost.yml cannot be read
+    teams: dict[str, tuple[tuple[str, ...], ...]] = {}  # that guard each state which may be unlocked
+    guards_differ: bool = False  # between the pull request and the default branch
+    automerge: bool = False
+
+    every: int | None = None  # seconds between two plans of the default branch
+    vertices: tuple[Vertex, ...] = ()

@@ -1,0 +1,114 @@
+"""Questions about a state and its facts, which `decide`, `evolve` and the view must all answer alike."""
+
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from ghapp.lifecycle.facts import Asked, Facts, Source
+from ghapp.lifecycle.pull import PullState, Row
+from ghapp.lifecycle.records import Hold, StateRecord
+from ghapp.lifecycle.states import AtRest, Queued, lease_of, plan_to_apply
+from ghapp.model.graph import Node, RunGraph
+from ghapp.model.notice import Notice, notice
+from ghapp.model.report import ComponentReport
+from ghapp.policy.gates import Candidate, Conditions, Holder, Person, Request
+
+_graph = lru_cache(maxsize=16)(RunGraph)
+
+
+def node(source: Source, destroy: bool) -> Node:
+    upstreams = frozenset([each.name for each in source.upstreams])
+    return Node(source.component.name, upstreams, source.guards.stage, destroy or source.affected.deleted)
+
+
+def run_graph(rows: Iterable[Row], facts: Facts) -> RunGraph:
+    return _graph(tuple([node(facts.components[row.name].source, row.intent.destroy) for row in rows]))
+
+
+def obstacle(state: PullState, facts: Facts) -> Notice | None:
+    """Why nothing may be planned. Planning runs the code, so a stranger's waits until a writer names the commit."""
+    pull = state.pull
+    if facts.obstacle is None and pull.fork and pull.phase == "open" and state.trusted_head != pull.head:
+        return notice("pulls.fork", head=pull.head) if state.rows or facts.commands else None
+    return facts.obstacle
+
+
+def is_running(state: PullState) -> bool:
+    return any(lease_of(row.state) for row in state.rows.values())
+
+
+def next_command(state: PullState, facts: Facts) -> Asked | None:
+    return next((asked for asked in facts.commands if asked.id not in state.answered), None)
+
+
+def generation(facts: Facts, name: str) -> int:
+    source = facts.components[name].source
+    records = (facts.records.get(each.state) for each in (source.component, *source.upstreams))
+    return sum(record.generation for record in records if record)
+
+
+def own_holds(state: PullState, facts: Facts) -> dict[str, tuple[StateRecord, Hold]]:
+    held = ((state_id, record, record.hold) for state_id, record in facts.records.items())
+    return {state_id: (record, hold) for state_id, record, hold in held if hold and hold.pull == state.number}
+
+
+def holder(state: PullState, facts: Facts, state_id: str) -> Holder | None:
+    """A merged pull request's hold, once its apply has ended, passes to the next merge that contains it."""
+    hold = facts.records[state_id].hold if state_id in facts.records else None
+    if hold is None or hold.pull == state.number:
+        return None
+    passes = hold.stage == "applied" and state.pull.phase == "merged" and hold.merge in facts.contains
+    return None if passes else Holder(hold.pull, hold.merge is not None, hold.stage == "interrupted")
+
+
+def dependants(state: PullState, facts: Facts, name: str, doomed: Collection[str] = ()) -> tuple[str, ...]:
+    """Those that need it, and are not to be destroyed with it."""
+    needing = (each for each in facts.components[name].dependants if each not in doomed)
+    return tuple(each for each in needing if each not in state.rows or not state.rows[each].intent.destroy)
+
+
+def conditions(state: PullState, facts: Facts, request: Request) -> Conditions:
+    return Conditions(
+        request=request,
+        requester=facts.people.get(request.by, Person()),
+        pull=state.pull,
+        diff=facts.diff,
+        diffs=state.diffs,
+        verdicts=state.verdicts,
+    )
+
+
+def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
+    source, record = facts.components[row.name].source, facts.records.get(row.state_id)
+    hold, last, merge = (record.hold, record.last_apply, record.merge) if record else (None, None, None)
+    return Candidate(
+        plan=plan_to_apply(row.state) or _without_a_plan(row),
+        fresh=row.state.report if isinstance(row.state, Queued) else None,
+        guards=source.guards,
+        showings=row.showings,
+        signoffs=row.signoffs,
+        proposers=row.intent.by,
+        engine_named=source.component.engine is not None,
+        destroy_asked=row.intent.destroy,
+        dependants=dependants(state, facts, row.name),
+        interrupted=hold is not None and (hold.pull, hold.stage) == (state.number, "interrupted"),
+        holder=holder(state, facts, row.state_id),
+        missing_merge=None if merge in facts.contains else merge,
+        failed_in=last.pull if last and not last.whole else None,
+        failure_shown_at=last.shown_at if last else None,
+        code_was_applied=last is not None and last.fingerprint == source.component.fingerprint,
+    )
+
+
+def _without_a_plan(row: Row) -> ComponentReport:
+    state = row.state.previous if isinstance(row.state, Queued) else row.state
+    if isinstance(state, AtRest):
+        return replace(state.report, digest=None)
+    return ComponentReport(name=row.name, path=row.path, status="failed")
+
+
+def blocking(state: PullState, facts: Facts) -> list[str]:
+    """The components that those after them must wait for. A deleted root that is left standing holds up nothing."""
+    pending = (row for row in state.rows.values() if not row.finished)
+    return [row.name for row in pending if row.intent.destroy or not facts.components[row.name].source.affected.deleted]

@@ -1,0 +1,1 @@
+"""What `evolve` does with each event, by topic."""

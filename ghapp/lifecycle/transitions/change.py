@@ -1,0 +1,68 @@
+"""The next state while a transition works on it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from ghapp.lifecycle import queries
+from ghapp.lifecycle.facts import Facts
+from ghapp.lifecycle.pull import PullState, Reply
+from ghapp.lifecycle.records import AuditEntry, AuditEvent, StateRecord, record_of
+from ghapp.lifecycle.states import AtRest, Basis, NotPlanned, State
+from ghapp.model.notice import Notice
+
+
+class Change:
+    def __init__(self, state: PullState, facts: Facts) -> None:
+        self.rows = dict(state.rows)
+        self.records = dict(facts.records)
+        self.audit: list[AuditEntry] = []
+        self.state = replace(state, rows=self.rows)
+        self.facts = replace(facts, records=self.records)
+
+    def set(self, **fields: Any) -> None:
+        self.state = replace(self.state, **fields)
+
+    def edit(self, name: str, **fields: Any) -> None:
+        self.rows[name] = replace(self.rows[name], **fields)
+
+    def move(self, name: str, state: State, **fields: Any) -> None:
+        self.edit(name, state=state, **fields)
+        self.set(unposted=True)
+
+    def plan_again(self, name: str) -> None:
+        state = self.rows[name].state
+        if not isinstance(state, NotPlanned):
+            self.move(name, NotPlanned(state if isinstance(state, AtRest) else None))
+
+    def basis(self, name: str) -> Basis:
+        """Of a plan that is made now."""
+        facts = self.facts
+        return Basis(facts.components[name].key, queries.generation(facts, name), self.state.pull.head, facts.now)
+
+    def record(self, name: str) -> StateRecord:
+        return record_of(self.records, self.facts.components[name].source.component)
+
+    def keep(self, name: str, record: StateRecord) -> None:
+        if record != self.records.get(self.rows[name].state_id):
+            self.records[self.rows[name].state_id] = record
+
+    def wake(self, states: Iterable[str]) -> None:
+        self.set(wake_states=self.state.wake_states.union(states))
+
+    def reply(self, comment_id: int, *notices: Notice, after_summary: bool = False) -> None:
+        self.set(replies=(*self.state.replies, Reply(comment_id, notices, after_summary)))
+
+    @property
+    def commit(self) -> str:
+        """The one that people know the planned code by."""
+        pull = self.state.pull
+        return (pull.phase == "merged" and self.facts.commit) or pull.head
+
+    def log(self, event: AuditEvent, name: str, by: str, **more: Any) -> None:
+        """The only place where an entry of the audit trail is made."""
+        at, number = self.facts.now, self.state.number
+        self.audit.append(
+            AuditEntry(event=event, at=at, pull=number, component=name, by=by, commit=self.commit, **more)
+        )

@@ -1,0 +1,89 @@
+"""A merge becomes a request, and is over for each component once its state matches the merged code."""
+
+from msgspec.structs import replace
+
+from ghapp.lifecycle import queries
+from ghapp.lifecycle.facts import Facts
+from ghapp.lifecycle.pull import PullState, Row
+from ghapp.lifecycle.records import lifting, protecting
+from ghapp.lifecycle.states import AtRest, NotPlanned, Released
+from ghapp.lifecycle.steps import Release, TakeMerge
+from ghapp.lifecycle.transitions.change import Change
+from ghapp.model.components import Protection
+from ghapp.plan.addresses import block_of
+from ghapp.policy import gates
+from ghapp.policy.approval import objectors, shown_at
+from ghapp.policy.gates import Request
+
+
+def take(change: Change, _: TakeMerge) -> None:
+    state, facts = change.state, change.facts
+    for state_id, (record, hold) in queries.own_holds(state, facts).items():
+        change.records[state_id] = replace(record, hold=replace(hold, merge=state.pull.merge_commit))
+    change.set(merge_taken=True, unposted=True)
+    if facts.obstacle or facts.not_applied or not state.rows:
+        change.wake(state.live_states)
+    else:
+        change.set(request=_request(state), asked=None)
+    for name, row in state.rows.items() if not facts.obstacle else ():
+        if found := _found_by_plan(row):
+            change.keep(name, protecting(change.record(name), found))
+
+
+def _request(state: PullState) -> Request:
+    return Request(authority="merge", by=state.pull.merged_by or "", at=state.pull.merged_at or 0)
+
+
+def _found_by_plan(row: Row) -> list[Protection]:
+    """What no survey of the branch would tie to this state must outlive a merge that it stops."""
+    state = row.state.previous if isinstance(row.state, NotPlanned) else row.state
+    if not isinstance(state, AtRest):
+        return []
+    found = (each for each in state.report.protected if each.file and each.line)
+    hit = [Protection(block_of(each.address), each.file or "", each.line or 0) for each in found]
+    return [*state.report.module_protections, *hit]
+
+
+def releasable(state: PullState, facts: Facts) -> tuple[str, ...]:
+    holds = queries.own_holds(state, facts)
+
+    def is_over(row: Row) -> bool:
+        known = facts.components[row.name]
+        if not isinstance(row.state, AtRest) or (facts.at_merge and known.guards_change):
+            return False
+        upstreams = (state.rows.get(each.name) for each in known.source.upstreams)
+        matches = row.finished and all(each.finished for each in upstreams if each)
+        return matches or (facts.only_planned and row.state_id not in holds)
+
+    return tuple(name for name, row in state.rows.items() if is_over(row))
+
+
+def release(change: Change, step: Release) -> None:
+    state, facts = change.state, change.facts
+    for name in step.names:
+        row, before = change.rows[name], change.record(name)
+        assert isinstance(row.state, AtRest)
+        record = lifting(before, _reviewed_removals(change, row))
+        if not queries.holder(state, facts, row.state_id) and (record.hold or not facts.not_applied):
+            newer = record.merge is None or record.merge in facts.contains
+            # Nothing was applied, so the code does not come to count as approved for healing.
+            last = record.last_apply and replace(record.last_apply, whole=True)
+            record = replace(record, hold=None, last_apply=last, merge=facts.commit if newer else record.merge)
+        if record != before:
+            change.keep(name, record)
+        if (record.hold, record.generation) != (before.hold, before.generation):
+            change.wake([row.state_id])
+        change.move(name, Released(row.state.report), refusal=None)
+
+
+def _reviewed_removals(change: Change, row: Row) -> set[str]:
+    """The blocks that lose `prevent_destroy` and are kept, as the comment said when this diff was approved."""
+    state, facts = change.state, change.facts
+    conditions, candidate = queries.conditions(state, facts, _request(state)), queries.candidate(state, facts, row)
+    if state.pull.base != state.pull.default_branch or objectors(gates.verdicts_on(conditions, candidate)):
+        return set()
+    needed = candidate.guards.approvals
+    times = [each.at for each in gates.approvals_of_diff(conditions, candidate)] if needed else [conditions.request.at]
+    showings = (shown_at(row.showings, at) for at in times)
+    seen = [address for each in showings if each.diff == facts.diff for address in each.unprotected]
+    return {address for address in seen if seen.count(address) >= needed} - facts.components[row.name].protected_since

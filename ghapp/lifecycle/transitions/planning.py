@@ -1,0 +1,123 @@
+"""When a plan is made, and what state its result leads to."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ghapp.lifecycle import queries
+from ghapp.lifecycle.pull import Row
+from ghapp.lifecycle.states import (
+    Applied,
+    AtRest,
+    Basis,
+    Lack,
+    NotPlanned,
+    PlanFailed,
+    Planned,
+    Planning,
+    Released,
+    Unchanged,
+    Unready,
+    Waiting,
+)
+from ghapp.lifecycle.steps import Plan, PlanEnded
+from ghapp.lifecycle.transitions.change import Change
+from ghapp.lifecycle.transitions.waiting import as_waiting
+from ghapp.model.report import ComponentReport
+from ghapp.plan.comparison.difference import between
+
+RECENT_SECONDS = 3600  # after this long a new push plans again, since the real resources may have drifted
+FIRST_RETRY = 60  # seconds until the default branch's failed plan is made again; it doubles each time
+RETRIES = 5
+
+
+def put_in_order(change: Change, rows: Iterable[Row]) -> None:
+    by_name = {row.name: row for row in rows}
+    order = queries.run_graph(by_name.values(), change.facts).order
+    change.rows.clear()
+    change.rows.update((name, by_name[name]) for name in order)
+
+
+def due(state: AtRest, every: int) -> float:
+    """When the default branch plans it next. One that has used up its retries keeps the schedule."""
+    retrying = isinstance(state, PlanFailed) and state.failures <= RETRIES
+    pause = FIRST_RETRY << (state.failures - 1) if isinstance(state, PlanFailed) and retrying else every
+    return state.basis.at + min(pause, every)
+
+
+def outdate(change: Change, on_arrival: bool = False) -> None:
+    """Marks the plans that may no longer be true. Time counts only `on_arrival`, so that every job comes to an end."""
+    facts, head = change.facts, change.state.pull.head
+    for name, row in list(change.rows.items()):
+        state = row.state
+        if on_arrival and facts.rerun and isinstance(state, AtRest | Released):
+            change.plan_again(name)
+        elif isinstance(state, AtRest):
+            now = change.basis(name)
+            moved = (now.code, now.generation) != (state.basis.code, state.basis.generation)
+            if moved or (on_arrival and _is_old(change, state)):
+                change.plan_again(name)
+            elif state.basis.head != head:
+                age = None if row.receipt or facts.every else int(facts.now - state.basis.at)
+                report = replace(
+                    state.report, age=age, difference=None, reasons=facts.components[name].source.affected.reasons
+                )
+                change.move(name, replace(state, report=report, basis=replace(state.basis, head=head)), refusal=None)
+
+
+def _is_old(change: Change, state: AtRest) -> bool:
+    facts = change.facts
+    if facts.every:
+        return facts.now >= due(state, facts.every)
+    if state.basis.head == change.state.pull.head or isinstance(state, Applied):
+        return False
+    return not isinstance(state, Planned | Unchanged) or facts.now - state.basis.at > RECENT_SECONDS
+
+
+def begin(change: Change, step: Plan) -> None:
+    state = change.rows[step.name].state
+    assert isinstance(state, NotPlanned)
+    change.move(step.name, Planning(change.facts.lease, change.basis(step.name), state.previous))
+
+
+def end(change: Change, result: PlanEnded) -> None:
+    name, state = result.report.name, change.rows[result.report.name].state
+    assert isinstance(state, Planning)
+    change.move(name, replace(state, report=result.report, lacks=result.lacks))
+    conclude_waiting(change)
+
+
+def conclude_waiting(change: Change) -> None:
+    """Only the upstreams' own plans can show whether they will supply what a plan lacks. Rows come upstreams first."""
+    for name, row in list(change.rows.items()):
+        state = row.state
+        if isinstance(state, Planning) and state.report:
+            upstreams = change.facts.components[name].source.component.depends_on if state.lacks else ()
+            if not any(isinstance(change.rows[each].state, Planning) for each in upstreams if each in change.rows):
+                _conclude(change, name, state, state.report)
+
+
+def _conclude(change: Change, name: str, planning: Planning, report: ComponentReport) -> None:
+    previous, basis = planning.previous, replace(planning.basis, at=change.facts.now)
+    state = planned(change, report, planning.lacks, basis)
+    if isinstance(state, Unchanged) and isinstance(previous, Applied | Unready):
+        if isinstance(previous, Unready) or set(report.unprotected) <= set(previous.report.unprotected):
+            state = replace(previous, basis=basis)
+    elif isinstance(state, PlanFailed) and isinstance(previous, PlanFailed) and previous.basis.code == basis.code:
+        state = replace(state, failures=previous.failures + 1)
+    elif isinstance(previous, Planned) and previous.report.changes and report.digest and report.changes:
+        state = replace(
+            state, report=replace(report, difference=between(previous.report.changes, report.changes, "previous"))
+        )
+    change.move(name, state, refusal=None)
+
+
+def planned(change: Change, report: ComponentReport, lacks: Iterable[Lack], basis: Basis) -> AtRest:
+    """The state that a plan stands for, whether it is a preview or an apply's fresh plan."""
+    if report.status != "failed":
+        return Unchanged(report, basis) if report.status == "unchanged" else Planned(report, basis)
+    source = change.facts.components[report.name].source
+    upstreams = (change.rows[each].state for each in source.component.depends_on if each in change.rows)
+    others = {each.report.name: each.report for each in upstreams if isinstance(each, AtRest)}
+    waiting = as_waiting(source, report, lacks, others)
+    return Waiting(waiting, basis) if waiting else PlanFailed(report, basis)

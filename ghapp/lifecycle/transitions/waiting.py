@@ -1,0 +1,47 @@
+"""Tells a plan that failed only because an upstream has yet to be applied from one that is wrong."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from ghapp.lifecycle.facts import Source
+from ghapp.lifecycle.states import Lack
+from ghapp.model.changes import Action
+from ghapp.model.notice import notice
+from ghapp.model.report import ComponentReport
+
+
+def as_waiting(
+    source: Source, report: ComponentReport, lacks: Iterable[Lack], others: Mapping[str, ComponentReport]
+) -> ComponentReport | None:
+    """The report as `waiting`, if upstreams will supply all that it lacks. `others` are this run's, by name."""
+    suppliers = [_suppliers(source, lack, others) for lack in lacks]
+    if not suppliers or not all(suppliers):
+        return None
+    waiting = notice("stack.waiting", upstream=list(dict.fromkeys(name for names in suppliers for name in names)))
+    return replace(
+        report, status="waiting", changes=None, protected=(), excesses=(), diagnostics=(), notices=(waiting,)
+    )
+
+
+def _suppliers(source: Source, lack: Lack, others: Mapping[str, ComponentReport]) -> list[str]:
+    reads = source.component.reads
+    # An expression names a data source without the module that it stands in.
+    matched = [name for address, name in reads.items() if lack.reader and f".{address}".endswith(f".{lack.reader}")]
+    if matched:
+        return [name for name in matched if _will_supply(source, name, lack, others.get(name))]
+    # With no data source to go by, as behind a local or a computed key, only an upstream of this run is evidence.
+    possible = [name for name in source.component.depends_on if not lack.reader or name not in reads.values()]
+    return [name for name in possible if name in others and _will_supply(source, name, lack, others[name])]
+
+
+def _will_supply(source: Source, name: str, lack: Lack, report: ComponentReport | None) -> bool:
+    if report and (report.destroy or report.status in ("unchanged", "applied")):
+        return False
+    if report and report.changes and not report.changes.partial:
+        action: Action = "update" if lack.within else "create"
+        planned = {output.name: output.action for output in report.changes.outputs}
+        return report.new if lack.output is None else planned.get(lack.output) == action
+    if lack.output is None:
+        return True
+    return not lack.within and any(each.name == name and lack.output in each.outputs for each in source.upstreams)

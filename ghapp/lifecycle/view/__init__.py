@@ -1,0 +1,1 @@
+"""What people are shown: the one source of the comment, the checks, the pages and the drift issue."""

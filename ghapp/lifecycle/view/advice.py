@@ -1,0 +1,165 @@
+"""What stands in the way, and what to do next. It asks the gates, so that every command that it suggests works."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ghapp.lifecycle import queries
+from ghapp.lifecycle.facts import Facts
+from ghapp.lifecycle.pull import Advice, PullState, Row
+from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, PlanFailed, Released, plan_to_apply
+from ghapp.lifecycle.view import drift
+from ghapp.model.notice import Notice, notice
+from ghapp.policy import gates
+from ghapp.policy.approval import objectors
+from ghapp.policy.gates import Conditions, Request
+
+# These refusals say how things stand, and the comment says that afresh each time.
+_RESTATED = frozenset({"gates.held", "gates.others_held", "gates.out_of_order", "gates.behind", "commands.closed"})
+
+
+def advise(state: PullState, facts: Facts) -> Advice:
+    if state.kind == "branch":
+        return drift.advise(state, facts)
+    advice = Advice(obstacle=queries.obstacle(state, facts), alerts=tuple(_alerts(state, facts)), url=facts.url)
+    if state.pull.phase == "closed":
+        return replace(advice, next_steps=(notice("pulls.closed"),))
+    if advice.obstacle or state.kind != "pull":
+        return advice
+    prospect = _Prospect(state, facts)
+    notes = {name: said for name, row in state.rows.items() if (said := tuple(prospect.notes(row)))}
+    at_work = state.asked is not None or queries.is_running(state) or prospect.unplanned
+    return replace(advice, notes=notes, next_steps=() if at_work else tuple(prospect.next_steps()))
+
+
+def _alerts(state: PullState, facts: Facts) -> Iterator[Notice]:
+    holds = queries.own_holds(state, facts).values() if state.kind == "pull" else ()
+    if interrupted := [record.name for record, hold in holds if hold.stage == "interrupted"]:
+        yield notice("pulls.interrupted", names=interrupted)
+    if state.pull.phase == "closed" and holds:
+        yield notice("pulls.closed_with_holds", names=[record.name for record, _ in holds], branch=state.pull.base)
+    if facts.guards_differ and state.pull.phase == "open" and state.rows:
+        yield notice("pulls.guards_after_merge", branch=state.pull.default_branch)
+
+
+class _Prospect:
+    """What would happen if someone who may apply asked now."""
+
+    def __init__(self, state: PullState, facts: Facts) -> None:
+        self._state, self._facts = state, facts
+        self._merged = state.pull.phase == "merged"
+        self._graph = queries.run_graph(state.rows.values(), facts)
+        self._conditions = queries.conditions(state, facts, Request(authority="comment", by="", at=0))
+        self._pending = {
+            name: queries.candidate(state, facts, row) for name, row in state.rows.items() if not row.finished
+        }
+        self.unplanned = not facts.earlier_merges and any(
+            isinstance(row.state, NotPlanned) for row in state.rows.values()
+        )
+        asked = ((name, gates.refusal(self._conditions, each, gates.OBSTACLES)) for name, each in self._pending.items())
+        self._obstacles = {name: found for name, found in asked if found}
+        self._held = any(each.holder for each in self._pending.values())
+        self._free, self._waiting = self._passing(self._conditions)
+
+    def _passing(self, conditions: Conditions, *asked: gates.Gate) -> tuple[list[str], Mapping[str, list[str]]]:
+        """Those that no obstacle and none of these gates stops, and those that only the order holds back."""
+        clear = (name for name in self._pending if name not in self._obstacles)
+        chosen = [name for name in clear if not gates.refusal(conditions, self._pending[name], asked)]
+        waiting = self._graph.held_back(set(chosen), queries.blocking(self._state, self._facts))
+        return [name for name in chosen if name not in waiting], waiting
+
+    def notes(self, row: Row) -> Iterator[Notice]:
+        name, facts = row.name, self._facts
+        if isinstance(row.state, Released):
+            return
+        if later := self._graph.later_upstreams(name):
+            yield notice("pulls.against_stages", upstreams=later)
+        if not facts.not_applied:
+            yield from self._hindrance(row)
+        if facts.components[name].unapplied and not row.finished:
+            yield notice("pulls.includes_unapplied", numbers=list(facts.components[name].unapplied))
+        for said in row.state.report.notices if isinstance(row.state, ApplyFailed | Interrupted) else ():
+            if said.code == "stack.state_locked":
+                yield notice("pulls.unlock_state", name=name, lock_id=said.facts["lock_id"])
+
+    def _hindrance(self, row: Row) -> Iterator[Notice]:
+        plan, candidate = plan_to_apply(row.state), self._pending.get(row.name)
+        if holder := queries.holder(self._state, self._facts, row.state_id):
+            yield holder.refusal
+        elif candidate is None:
+            return
+        elif plan and (found := self._obstacles.get(row.name)):
+            yield from [found] if found not in plan.notices else []
+        elif row.name in self._waiting and (not row.refusal or row.refusal.code in _RESTATED):
+            yield notice("gates.out_of_order", names=self._waiting[row.name])
+        elif row.refusal and row.refusal.code not in _RESTATED and not (self._held or candidate.interrupted):
+            yield notice("pulls.refused", why=row.refusal)
+
+    def next_steps(self) -> Iterator[Notice]:
+        state, facts = self._state, self._facts
+        failed = (row for row in state.rows.values() if isinstance(row.state, PlanFailed | ApplyFailed))
+        if names := [row.name for row in failed if not plan_to_apply(row.state)]:
+            yield notice("pulls.plan_again", names=names, merged=self._merged)
+        if facts.not_applied:
+            released = (row.state.report for row in state.rows.values() if isinstance(row.state, Released))
+            if self._pending or any(each.status in ("changes", "waiting") for each in released):
+                yield facts.not_applied
+        elif facts.earlier_merges:
+            yield notice("pulls.behind", numbers=list(facts.earlier_merges))
+        elif self._free:
+            yield from self._reviews_needed()
+            yield from self._ways_to_apply()
+        elif not self._pending and not self._merged and queries.own_holds(state, facts):
+            yield notice("pulls.merge_to_release")
+
+    def _reviews_needed(self) -> Iterator[Notice]:
+        conditions, candidates = self._conditions, [self._pending[name] for name in self._free]
+        if conditions.pull.draft and not self._merged:
+            yield notice("pulls.draft")
+        if users := sorted({user for each in candidates for user in objectors(gates.verdicts_on(conditions, each))}):
+            yield notice("gates.changes_requested", users=users, merged=self._merged)
+        approvers = [gates.approvers(conditions, each) for each in candidates]
+        short = {
+            each.plan.name: each.guards.approvals - len(users)
+            for each, users in zip(candidates, approvers, strict=True)
+        }
+        if (missing := max(short.values())) > 0:
+            proposers = {user for each in candidates if short[each.plan.name] > 0 for user in each.proposers}
+            others = sorted(proposers - {conditions.pull.author})
+            yield notice("pulls.needs_approval", missing=missing, merged=self._merged, proposers=others)
+        elif users := sorted({user for group in approvers for user in group}):
+            yield notice("pulls.approved", users=users)
+
+    def _ways_to_apply(self) -> Iterator[Notice]:
+        now = self._conditions
+        later = replace(now, pull=replace(now.pull, phase="merged"))
+        by_comment, _ = self._passing(now, gates.applies_by_comment)
+        unasked = (gates.applies_on_merge, gates.protection_is_lifted, gates.limits_are_kept)
+        on_merge = [] if self._merged or self._held else self._passing(later, *unasked)[0]
+        resumable, _ = self._passing(later, gates.applies_by_comment)
+        if on_merge:
+            yield notice("pulls.merge_applies", names=self._unless_all(on_merge))
+        if by_comment:
+            yield self._command("first" if set(by_comment) <= set(on_merge) else "now", by_comment)
+        if not {*on_merge, *by_comment}.issuperset(resumable):
+            yield self._command("after_merge", resumable)
+        if teams := sorted(
+            {team for name in self._free for group in self._pending[name].guards.teams for team in group}
+        ):
+            yield notice("pulls.only_teams", teams=teams)
+        if never := [name for name in self._free if name not in {*on_merge, *by_comment, *resumable}]:
+            yield notice("pulls.no_way_to_apply", names=never)
+
+    def _unless_all(self, names: Sequence[str]) -> list[str]:
+        planned = [name for name, each in self._pending.items() if each.plan.digest or each.holder]
+        return [] if len(names) == len(planned) else list(names)
+
+    def _command(self, when: str, names: Sequence[str]) -> Notice:
+        plans = [self._pending[name].plan for name in names]
+        return notice(
+            "pulls.command_applies",
+            when=when,
+            names=self._unless_all(names),
+            allow=list(dict.fromkeys(each.address for plan in plans for each in plan.protected)),
+            over_limit=any(plan.excesses for plan in plans),
+        )

@@ -1,1 +1,0 @@
-"""What happens to a pull request, for the App and the Action alike."""

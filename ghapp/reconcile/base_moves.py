@@ -1,0 +1,36 @@
+"""Which pull requests a push to their base concerns. Looking at every one would spend the hour's requests."""
+
+from collections.abc import Sequence
+
+from ghapp.lifecycle.pull import BRANCH
+from ghapp.model.errors import PlanpostError
+from ghapp.reconcile import hooks
+from ghapp.reconcile.context import JobContext
+from ghapp.repo.discovery.survey import Survey, survey
+
+
+def concerned(context: JobContext, before: str, after: str, numbers: Sequence[int], blocked: Sequence[int]) -> set[int]:
+    """`blocked` are those that could not be planned, which any push may have mended."""
+    try:
+        git = context.workspace.fetch(before, after)
+        old, new = survey(git.tree(before)), survey(git.tree(after))
+    except PlanpostError:
+        return set(numbers)
+    # New rules bind everyone, and a component that reads other files now may read one that any of them edits.
+    if _shape(old) != _shape(new):
+        return set(numbers)
+    changed = {was.state for was, now in zip(old.components, new.components, strict=True) if was != now}
+    return {each.number for each in context.store.neighbours(BRANCH, changed) if each.number in numbers}.union(blocked)
+
+
+def _shape(tree: Survey) -> object:
+    """Leaves out the files in a root's own directory: whoever edits those already shares the component."""
+    config = tree.config
+    return (
+        config,
+        {hooks.fingerprint(tree.tree, each) for each in {config.hooks, *(entry.hooks for entry in config.components)}},
+        [
+            (each.name, each.state, [path for path in each.inputs if (path.rpartition("/")[0] or ".") != each.path])
+            for each in tree.components
+        ],
+    )

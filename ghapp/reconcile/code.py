@@ -1,0 +1,264 @@
+"""The code to plan for a pull request, the components that it affects, and the rules that bind them."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ghapp.github.api import Unavailable
+from ghapp.github.repository import Repository
+from ghapp.lifecycle.facts import Revision
+from ghapp.model.components import Affected, Component
+from ghapp.model.errors import PlanpostError
+from ghapp.model.guards import Guards
+from ghapp.model.notice import Notice, notice
+from ghapp.model.pulls import Pull
+from ghapp.model.settings import Config, Hooks
+from ghapp.policy.guards import guards_differ, guards_for, plan_inputs, tightened
+from ghapp.reconcile import hooks
+from ghapp.repo.discovery.affected import affected
+from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.git.repository import Git, GitError, MergeConflict
+
+
+class FetchFailed(Unavailable):
+    pass
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The default branch's planpost.yml."""
+
+    commit: str
+    survey: Survey | None  # None when it cannot be read
+    problem: str | None = None
+    # After a merge, the branch holds the pull request's own rules. So those from before bind it too.
+    also: "Rules | None" = None
+    _hook_files: dict[Hooks, str] = dataclasses.field(default_factory=dict, compare=False)
+
+    @property
+    def config(self) -> Config:
+        return self.survey.config if self.survey else Config()
+
+    def guards(self, component: Component) -> Guards:
+        guards = guards_for(self.config, component, self.survey.on_state(component.state) if self.survey else ())
+        return tightened(guards, self.also.guards(component)) if self.also else guards
+
+    def hook_files(self, which: Hooks) -> str:
+        if which not in self._hook_files:
+            self._hook_files[which] = hooks.fingerprint(self.survey.tree, which) if self.survey else ""
+        return self._hook_files[which]
+
+    def why_not_applied(self, base: str, default_branch: str) -> Notice | None:
+        if self.problem:
+            return notice("pulls.rules_unreadable", branch=default_branch, error=self.problem)
+        if self.config.apply is None:
+            return notice("pulls.apply_off", branch=default_branch)
+        if base != default_branch and base not in self.config.apply.branches:
+            return notice("pulls.side_branch", branch=base, default=default_branch)
+        return self.also.why_not_applied(base, default_branch) if self.also else None
+
+    def allows_emergency(self, user: str) -> bool:
+        listed = self.config.apply.emergency if self.config.apply else ()
+        mine = user.casefold() in (login.removeprefix("@").casefold() for login in listed)
+        return mine and (self.also is None or self.also.allows_emergency(user))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Code:
+    git: Git
+    revision: Revision  # what is planned
+    branch_commit: str  # the newest commit of the base branch that it contains
+    tip: str
+    head: Survey
+    base_commit: str  # the branch without the pull request
+    base: Survey | None
+    diff: str
+    affected: tuple[Affected, ...]
+    rules: Rules
+    not_applied: Notice | None
+    own_rules: Rules | None = None  # those that its merge put on the default branch
+    after_merge: bool = False  # its merge has been dealt with, so those rules have taken effect
+
+    @property
+    def commit(self) -> str:
+        return self.revision.commit
+
+    def dependants(self, name: str) -> tuple[str, ...]:
+        # Only the base knows who reads the state of a root that is gone from the head.
+        before = (self.base.named(each) for each in self.base.dependants(name)) if self.base else ()
+        unchanged = (each.name for each in before if each.fingerprint in self._fingerprints)
+        return tuple(dict.fromkeys((*self.head.dependants(name), *unchanged)))
+
+    @cached_property
+    def _fingerprints(self) -> set[str]:
+        return {each.fingerprint for each in self.head.components}
+
+    def guards_change(self, component: Component) -> bool:
+        own = self.own_rules
+        return own is not None and plan_inputs(own.guards(component)) != plan_inputs(self.rules.guards(component))
+
+    def rules_for(self, component: Component) -> Rules:
+        """A merge is resumed under the hooks that it began with, unless it or a later commit has replaced them."""
+        own, today = self.own_rules, self.rules.also
+        if not (self.after_merge and own and today):
+            return self.rules
+        then, now = own.guards(component), today.guards(component)
+        same = (then.env, then.hooks, own.hook_files(then.hooks)) == (now.env, now.hooks, today.hook_files(now.hooks))
+        if same and not self.guards_change(component):
+            return self.rules
+        return dataclasses.replace(today, also=dataclasses.replace(self.rules, also=None))
+
+    @property
+    def only_planned(self) -> bool:
+        """Whether applying it is by choice somebody else's work, rather than stopped by a fault."""
+        return self.not_applied is not None and self.not_applied.code != "pulls.rules_unreadable"
+
+
+def fetch(github: Repository, clone: Path, *wanted: str) -> Git:
+    def attempt(renew: bool) -> Git:
+        git = Git.bare(clone, github.git_environment(renew))
+        git.fetch(f"{github.url}.git", wanted)
+        return git
+
+    with suppress(GitError):  # Git does not say when a token has expired
+        return attempt(renew=False)
+    try:
+        return attempt(renew=True)
+    except GitError as error:
+        raise FetchFailed(str(error)) from None
+
+
+def branch_refspec(branch: str) -> str:
+    return f"+refs/heads/{branch}:{_local_ref(branch)}"
+
+
+def _local_ref(branch: str) -> str:
+    """Flat, so that a deleted branch `a` never stands in the way of `a/b`."""
+    return f"refs/bases/{sha256(branch.encode()).hexdigest()}"
+
+
+def branch_tip(git: Git, branch: str) -> str:
+    tip = git.resolve(_local_ref(branch))
+    if tip is None:
+        raise FetchFailed(f"The branch {branch} was not found.")
+    return tip
+
+
+def refspecs(pull: Pull, base_is_gone: bool) -> list[str]:
+    # By its id, since refs/pull/N/head can lag, and so that the clone gathers no refs.
+    commits = [pull.head, *([pull.merge_commit] if pull.merge_commit else [])]
+    branches = {branch: branch_refspec(branch) for branch in (pull.base, pull.default_branch)}
+    if base_is_gone:
+        branches[pull.base] = f"+{pull.merge_commit}:{_local_ref(pull.base)}"
+    return [*commits, *branches.values()]
+
+
+def read_rules(git: Git, commit: str) -> Rules:
+    try:
+        return Rules(commit, survey(git.tree(commit)))
+    except GitError:
+        raise
+    except PlanpostError as error:
+        return Rules(commit, None, str(error))
+
+
+def open_code(git: Git, pull: Pull, rules: Rules, components_wanted: bool) -> Code:
+    """The head merged into the base as it is now. A conflict is raised only if a component is at stake."""
+    tip = branch_tip(git, pull.base)
+    try:
+        merged = git.merge(tip, pull.head)
+    except MergeConflict:
+        fork_point = git.merge_base(tip, pull.head) or tip
+        unmerged = compare(git, fork_point, pull.head, rules, pull, branch_commit=tip, tip=tip)
+        if unmerged.affected or components_wanted:
+            raise
+        return unmerged
+    code = compare(git, tip, merged, rules, pull, branch_commit=tip, tip=tip)
+    return dataclasses.replace(code, revision=Revision(merged, (tip, pull.head)))
+
+
+def merged_code(git: Git, pull: Pull, today: Rules) -> Code:
+    """The branch just after the merge."""
+    merge = pull.merge_commit
+    if merge is None:
+        raise Unavailable("GitHub has not yet said which commit merged the pull request.")
+    before, tip = git.before_merge(merge, pull.head), branch_tip(git, pull.base)
+    if pull.base != pull.default_branch:
+        return compare(git, before, merge, today, pull, branch_commit=merge, tip=tip)
+    rules = dataclasses.replace(read_rules(git, before), also=today)
+    code = compare(git, before, merge, rules, pull, branch_commit=merge, tip=tip)
+    return dataclasses.replace(code, own_rules=today if merge == today.commit else read_rules(git, merge))
+
+
+def whole_branch(git: Git, branch: str, rules: Rules, found: Survey, watched: bool) -> Code:
+    everything = (Affected(component=each, reasons=(), before=each) for each in found.components)
+    return Code(
+        git=git,
+        revision=Revision(rules.commit),
+        branch_commit=rules.commit,
+        tip=rules.commit,
+        head=found,
+        base_commit=rules.commit,
+        base=found,
+        diff="",
+        affected=tuple(everything) if watched else (),
+        rules=rules,
+        not_applied=rules.why_not_applied(branch, branch),
+    )
+
+
+def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, branch_commit: str, tip: str) -> Code:
+    head = survey(git.tree(after), rules.config)
+    not_applied = rules.why_not_applied(pull.base, pull.default_branch)
+    try:
+        base = rules.survey if before == rules.commit else survey(git.tree(before), rules.config)
+    except PlanpostError as error:
+        base, not_applied = None, notice("pulls.rules_unreadable", branch=pull.base, error=str(error))
+    # With a base that cannot be read, anything may have changed. The pull request that mends it must still plan.
+    everything = (Affected(component=each, reasons=("the base cannot be read",)) for each in head.components)
+    return Code(
+        git=git,
+        revision=Revision(after),
+        branch_commit=branch_commit,
+        tip=tip,
+        head=head,
+        base_commit=before,
+        base=base,
+        diff=git.diff_id(git.merge_base(before, pull.head) or before, pull.head),
+        affected=affected(base, head) if base else tuple(everything),
+        rules=rules,
+        not_applied=not_applied,
+    )
+
+
+def at_tip(code: Code, after_merge: bool) -> Code:
+    """The same change, as the branch has its components now. `after_merge`, with what its own guards then change."""
+    today = code.rules.also if after_merge else None
+    if code.commit == code.tip and not (today and today.config != code.rules.config):
+        return dataclasses.replace(code, after_merge=after_merge)
+    head = survey(code.git.tree(code.tip), (today or code.rules).config)
+    living = {component.state: component for component in head.components}
+    carried = tuple(
+        replace(each, component=living[each.component.state], deleted=False) if each.component.state in living else each
+        for each in (*code.affected, *(_changed_by_guards(code) if after_merge else ()))
+        if each.deleted or each.component.state in living
+    )
+    return dataclasses.replace(
+        code, revision=Revision(code.tip), branch_commit=code.tip, head=head, affected=carried, after_merge=after_merge
+    )
+
+
+def _changed_by_guards(code: Code) -> Iterator[Affected]:
+    own = code.own_rules.survey if code.own_rules else None
+    if own and guards_differ(code.rules.config, own.config):
+        planned = {each.component.state for each in code.affected}
+        enabled = {each.state for each in code.head.components}
+        for each in own.components:
+            if each.state not in planned and (each.state not in enabled or code.guards_change(each)):
+                yield Affected(component=each, reasons=("this merge changed its guards",), before=each)

@@ -1,0 +1,51 @@
+"""Reads every commit of the default branch for `prevent_destroy`, so that no push or unseen merge can erase it."""
+
+from contextlib import suppress
+
+from ghapp.lifecycle.records import protecting, record_of
+from ghapp.model.components import Component
+from ghapp.reconcile.code import Rules, read_rules
+from ghapp.repo.discovery.survey import survey_as_found
+from ghapp.repo.git.repository import Git
+from ghapp.store.protocol import Conflict, RecordStore
+
+# With no earlier scan to go on from, recent history counts as seen: the first events may have been lost.
+FIRST_SCAN = ("--since=30.days", "--max-count=50")
+_CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json", "planpost.yml")
+
+
+def scan(git: Git, store: RecordStore, rules: Rules, with_history: bool) -> None:
+    while (last := store.scanned()) != rules.commit:
+        known = git.resolve(last) if last else None
+        if known and git.is_ancestor(rules.commit, known):
+            return  # another job has fetched a newer tip, or the branch was reset
+        commits = [rules.commit]
+        if with_history:
+            commits += _since(git, known, rules.commit)
+        records = dict(store.records())
+        for component in protected_at(git, commits[::-1]):
+            record = protecting(record_of(records, component), component.protections)
+            if record != records.get(component.state):
+                records[component.state] = record
+        with suppress(Conflict):
+            store.save_scan(rules.commit, records)
+            return
+
+
+def _since(git: Git, last: str | None, tip: str) -> list[str]:
+    changed = git.history(tip, *([f"^{last}"] if last else FIRST_SCAN), paths=_CONFIGURATION)
+    # What the oldest of them removed was there before it.
+    return changed + ([last] if last else [*git.parents(changed[-1])[:1]] if changed else [])
+
+
+def protected_at(git: Git, commits: list[str]) -> list[Component]:
+    surveys = (read_rules(git, commit).survey or survey_as_found(git.tree(commit)) for commit in dict.fromkeys(commits))
+    return [each for found in surveys for each in (*found.components, *found.disabled) if each.protections]
+
+
+def since_merge(git: Git, merge: str, rules: Rules) -> dict[str, set[str]]:
+    """The blocks that the branch has protected at or after this commit, by state."""
+    found: dict[str, set[str]] = {}
+    for component in protected_at(git, [merge, *git.history(rules.commit, f"^{merge}", paths=_CONFIGURATION)]):
+        found.setdefault(component.state, set()).update(each.address for each in component.protections)
+    return found

@@ -1,0 +1,241 @@
+"""A pull request: what is gathered for it, and its steps on GitHub."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ghapp.github.api import Refused, Unavailable
+from ghapp.github.publisher import Publisher
+from ghapp.lifecycle.facts import Asked, Facts
+from ghapp.lifecycle.pull import PullState
+from ghapp.lifecycle.steps import Admit, Answer, Done, Merge, OutsideStep, Publish, Result, Reviewed, Stalled, Step
+from ghapp.lifecycle.view.checks import APPLY_CHECK
+from ghapp.lifecycle.view.report import report
+from ghapp.model.components import Component
+from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.notice import Notice, notice
+from ghapp.model.pulls import Review
+from ghapp.policy.approval import standing
+from ghapp.policy.commands import Command, parse, resolve
+from ghapp.policy.gates import Person
+from ghapp.policy.guards import guards_differ
+from ghapp.reconcile import code as codes
+from ghapp.reconcile import merges, protections
+from ghapp.reconcile.code import Code, FetchFailed, Rules
+from ghapp.reconcile.context import JobContext
+from ghapp.reconcile.host import GitHubHost
+from ghapp.reconcile.loop import Loop
+from ghapp.reconcile.scope import Scope
+from ghapp.render import notices
+from ghapp.repo.git.repository import Git, GitError, MergeConflict
+
+# As long as GitHub keeps a delivery. An older comment was meant for another tool, or has been answered.
+COMMAND_LIFE = 3 * 86400
+
+
+class PullHost(GitHubHost):
+    """Only one may run for a pull request at a time."""
+
+    def __init__(self, context: JobContext, publisher: Publisher, rerun_by: str | None = None) -> None:
+        super().__init__(context)
+        self._github, self._publisher, self._rerun_by = context.github, publisher, rerun_by
+        self._failure: Notice | None = None
+        with ThreadPoolExecutor(1) as pool:
+            comments = pool.submit(lambda: publisher.comments)
+            self.pull = self._github.pull(publisher.number)
+            comments.result()
+        self.state = context.store.load(self.pull.number) or PullState(pull=self.pull)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether there is nothing to look at."""
+        state, summary = self.state, self._publisher.summary
+        ended = state.pull.phase == self.pull.phase != "open" and not (state.busy or state.live_states)
+        return ended and (state.summary or summary) == summary and not (self._rerun_by or self._commands(state))
+
+    def advance(self) -> tuple[Loop, Step | None]:
+        try:
+            return self.reconcile(self.state)
+        except FetchFailed as error:
+            # A result that is already there for this head is worth more than news of a passing fault.
+            step = Publish(needs=("comment",))
+            if (
+                self.code is None
+                and self.allows(step)
+                and all(each.head != self.pull.head for each in self.state.checks.values())
+            ):
+                why = notice("pulls.fetch_failed", error=str(error))
+                loop = Loop(self, self.context.store, self.state, replace(self._from_github(self.state), obstacle=why))
+                loop.commit(Stalled())
+                loop.take(step)
+            raise
+
+    def give_up(self, why: Notice) -> tuple[Loop, Step | None]:
+        """Says that the work failed for good, answers the commands with that, and makes way for later merges."""
+        self._failure = why
+        return self.reconcile(self.state)
+
+    def gather(self, state: PullState) -> Facts:
+        facts, pull = self._from_github(state), self.pull
+        if self._failure:
+            return self._with_people(state, replace(facts, obstacle=self._failure, rules_problem=self._failure), None)
+        if pull.phase == "closed" and not facts.commands:
+            return facts
+        with ThreadPoolExecutor(1) as pool:
+            # No review can count before a plan has been shown.
+            verdicts = pool.submit(self._verdicts) if state.rows or state.absorbed or facts.commands else None
+            git = self._git
+            facts = replace(facts, verdicts=verdicts.result() if verdicts else ())
+        rules = codes.read_rules(git, codes.branch_tip(git, pull.default_branch))
+        facts = replace(
+            facts, rules_problem=(rules.problem and rules.why_not_applied(pull.base, pull.default_branch)) or None
+        )
+        protections.scan(
+            git, self.context.store, rules, "apply" in self.context.credentials or bool(rules.config.apply)
+        )
+        try:
+            facts = self._from_git(state, facts, rules) if pull.phase != "closed" else facts
+        except MergeConflict as conflict:
+            facts = replace(facts, obstacle=notice("pulls.conflict", branch=pull.base, paths=list(conflict.paths)))
+        except (Unavailable, Refused, GitError):
+            raise
+        except PlanpostError as error:
+            facts = replace(facts, obstacle=notice("pulls.unreadable", error=str(error)))
+        if not facts.components and not facts.diff:
+            self.code = None
+            facts = replace(self.reload(facts), not_applied=rules.why_not_applied(pull.base, pull.default_branch))
+        return self._with_people(state, facts, self.code.rules if self.code else rules)
+
+    def _from_github(self, state: PullState) -> Facts:
+        rerun, self._rerun_by = self._rerun_by, None
+        return Facts(
+            now=time.time(),
+            lease=self.context.lease,
+            pull=self.pull,
+            records=self.context.store.records(),
+            verdicts=state.verdicts,
+            commands=self._commands(state),
+            summary=self._publisher.summary,
+            url=self.context.workspace.journal.url,
+            rerun=rerun is not None and self._github.can_write(rerun),
+        )
+
+    def _commands(self, state: PullState) -> tuple[Asked, ...]:
+        """Writers can edit other people's comments, so an edited one is nobody's word."""
+        publisher = self._publisher
+        recent = (each for each in publisher.comments if each.created_at > time.time() - COMMAND_LIFE)
+        return tuple(
+            Asked(id=comment.id, by=comment.author, at=comment.created_at, command=command)
+            for comment in (recent if "comment" in self.context.credentials else ())
+            if not comment.by_bot and comment.updated_at == comment.created_at
+            if comment.id not in state.answered and not publisher.has_reply(comment.id)
+            if (command := parse(comment.body))
+        )
+
+    @cached_property
+    def _git(self) -> Git:
+        pull = self.pull
+        if pull.phase == "closed":
+            return self.context.workspace.fetch(codes.branch_refspec(pull.default_branch))
+        base_is_gone = (
+            bool(pull.merge_commit) and pull.base != pull.default_branch and not self._github.has_branch(pull.base)
+        )
+        return self.context.workspace.fetch(*codes.refspecs(pull, base_is_gone))
+
+    def _from_git(self, state: PullState, facts: Facts, rules: Rules) -> Facts:
+        pull = self.pull
+        if pull.phase == "open":
+            # Any command may name a component, and none may be planned from unmerged code.
+            held = any(each.hold and each.hold.pull == pull.number for each in facts.records.values())
+            named = any(row.intent.named for row in state.rows.values())
+            code = codes.open_code(self._git, pull, rules, components_wanted=held or named or bool(facts.commands))
+            self._check_not_just_merged(state, code)
+            automerge = bool(rules.config.apply and rules.config.apply.automerge)
+            differ = code.base is not None and guards_differ(code.base.config, code.head.config)
+            return replace(self._scoped(state, facts, code), automerge=automerge, guards_differ=differ)
+        code = codes.merged_code(self._git, pull, rules)
+        if state.merge_pending and not merges.is_overtaken(pull, code, found := self._scoped(state, facts, code)):
+            waits = not (state.merge_taken or found.not_applied) and "apply" in self.context.credentials
+            facts = replace(found, earlier_merges=merges.earlier(self.context, code, found) if waits else ())
+        else:
+            facts = self._scoped(state, facts, codes.at_tip(code, after_merge=not state.merge_pending))
+        return merges.with_protections_since(replace(facts, at_merge=state.merge_pending), state, code, rules)
+
+    def _scoped(self, state: PullState, facts: Facts, code: Code) -> Facts:
+        self.code = code
+        commands = [each.command for each in facts.commands if isinstance(each.command, Command)]
+        known = sorted({each.name for each in code.head.components} | {each.component.name for each in code.affected})
+
+        def meant(*typed: Command) -> set[str]:
+            found = (resolve([word], known) for command in typed for word in command.names)
+            return {name for names in found if isinstance(names, tuple) for name in names}
+
+        scope = Scope(self.context, code, state, self.reload(facts))
+        facts = scope.facts(meant(*commands))
+        locked = {name: facts.components[name] for name in meant(*(each for each in commands if each.lock_id))}
+        reviewed = {name: replace(each, applied=scope.reviewed(each.source)) for name, each in locked.items()}
+        return replace(facts, components=facts.components | reviewed)
+
+    def _check_not_just_merged(self, state: PullState, code: Code) -> None:
+        """A merge between reading the pull request and fetching its base makes its changes seem to vanish."""
+        affected = {each.component.name for each in code.affected}
+        vanished = any(name not in affected and not row.intent.named for name, row in state.rows.items())
+        if vanished and self._github.pull(self.pull.number).phase != "open":
+            raise Cancelled("it has just been merged or closed")
+
+    def _with_people(self, state: PullState, facts: Facts, rules: Rules | None) -> Facts:
+        """Teams are looked up only for those who ask for what teams guard."""
+        verbs = [(each.by, each.command.verb if isinstance(each.command, Command) else "") for each in facts.commands]
+        askers = {by for by, verb in verbs if verb in ("apply", "unlock")}
+        askers |= {state.request.by} if state.request else set()
+        askers |= {self.pull.merged_by} if self.pull.merged_by and state.merge_pending and facts.components else set()
+        teams = {each.source.component.state: each.source.guards.teams for each in facts.components.values()}
+        for state_id, record in facts.records.items() if rules and askers else ():
+            if rules and record.hold and state_id not in teams:
+                teams[state_id] = rules.guards(Component(name=record.name, path=record.path, state=state_id)).teams
+        names = {team for groups in teams.values() for group in groups for team in group}
+
+        def person(login: str) -> Person:
+            member = frozenset(team for team in names if login in askers and self._github.in_team(login, team))
+            return Person(self._github.can_write(login), member, rules is not None and rules.allows_emergency(login))
+
+        return replace(
+            facts, teams=teams, people={login: person(login) for login in askers.union(by for by, _ in verbs)}
+        )
+
+    def _verdicts(self) -> tuple[Review, ...]:
+        reviews, author = self._github.reviews(self.pull.number), self.pull.author
+        people = {review.user for review in reviews if review.state != "COMMENTED"} - {author}
+        return standing(reviews, author, {user for user in people if self._github.can_write(user)})
+
+    def review(self, step: Admit, state: PullState) -> Reviewed:
+        github, pull = self._github, self.pull
+        # Once it is merged, GitHub's own conditions for merging have had their say.
+        if pull.phase == "merged":
+            return Reviewed(pull, self._verdicts())
+        if not step.first:
+            return Reviewed(github.pull(pull.number), self._verdicts())
+        # Waiting for our own apply check would be waiting for ourselves.
+        unmet = tuple(name for name in github.unmet_checks(pull.base, pull.head) if name != APPLY_CHECK)
+        return Reviewed(pull, self._verdicts(), github.wants_review(pull.number), unmet)
+
+    def publish(self, step: Publish, state: PullState, facts: Facts) -> Iterator[Result]:
+        if state.posting and not step.only_checks:
+            yield self._publisher.publish(state.posting.label, report(state))
+        yield from self.put_checks(state, facts)
+
+    def perform(self, step: OutsideStep, state: PullState, facts: Facts) -> Iterator[Result]:
+        if isinstance(step, Answer):
+            self._publisher.reply(step.reply)
+            yield Done(step)
+        elif isinstance(step, Merge):
+            try:
+                self._github.merge(state.number, step.head)
+            except Refused as refusal:
+                self._github.comment(state.number, notices.markdown(notice("pulls.not_merged", error=str(refusal))))
+            yield Done(step)
+        else:
+            yield from super().perform(step, state, facts)

@@ -1,0 +1,147 @@
+"""The components that a pull request answers for, each with what its plan depends on."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from hashlib import sha256
+
+import msgspec
+from msgspec.structs import replace
+
+from ghapp.execute.target import source_for
+from ghapp.lifecycle.facts import ComponentFacts, Facts, Revision, Source
+from ghapp.lifecycle.pull import PullState
+from ghapp.lifecycle.records import StateRecord
+from ghapp.model.components import Affected, Component
+from ghapp.model.errors import PlanpostError
+from ghapp.model.notice import notice
+from ghapp.reconcile.code import Code
+from ghapp.reconcile.context import JobContext
+from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.store.protocol import Neighbour
+
+
+class Scope:
+    def __init__(self, context: JobContext, code: Code, state: PullState, facts: Facts) -> None:
+        self._context, self._code, self._state, self._facts = context, code, state, facts
+        holds = ((state_id, record) for state_id, record in facts.records.items() if record.hold)
+        self._held = {
+            state_id: record for state_id, record in holds if record.hold and record.hold.pull == state.number
+        }
+
+    def facts(self, named: Collection[str] = ()) -> Facts:
+        """`named` are the components that unanswered commands name."""
+        code, facts = self._code, self._facts
+        found = list(self._sources(named))
+        states = {source.component.state for source, _ in found}
+        others = self._context.store.neighbours(self._state.number, states) if states else ()
+        merged = [each for each in others if each.merge_commit and code.git.is_ancestor(each.merge_commit, code.commit)]
+        components = {source.component.name: self._component(source, in_scope, merged) for source, in_scope in found}
+        return replace(
+            facts,
+            components=components,
+            names=tuple({*components, *(each.name for each in code.head.components)}),
+            living=frozenset(each.state for each in (*code.head.components, *code.head.disabled)),
+            diff=code.diff,
+            commit=code.commit,
+            branch_commit=code.branch_commit,
+            not_applied=code.not_applied or self._context.cannot_apply,
+            only_planned=code.only_planned,
+        )
+
+    def _sources(self, named: Collection[str]) -> Iterator[tuple[Source, bool]]:
+        code = self._code
+        base = Revision(code.base_commit)
+        yield from (
+            (self._source(each, base if each.deleted else code.revision, code.base), True) for each in code.affected
+        )
+        names = {each.component.name for each in code.affected}
+        states = {each.component.state for each in code.affected}
+        for component in code.head.components if self._state.kind == "pull" else ():
+            reason, row = self._reason(component), self._state.rows.get(component.name)
+            if component.name not in names and (reason or component.name in named or (row and row.intent.named)):
+                names.add(component.name)
+                states.add(component.state)
+                before = next(iter(code.base.on_state(component.state)), None) if code.base else None
+                affected = Affected(
+                    component=component, reasons=(reason or "it was named in a command",), before=before
+                )
+                yield self._source(affected, code.revision, code.base), reason is not None
+        for state_id, record in self._held.items() if self._state.kind == "pull" else ():
+            if state_id not in states and record.name not in names:
+                yield self._applied_then_removed(state_id, record), True
+
+    def _reason(self, component: Component) -> str | None:
+        state, pull = self._state, self._facts.pull
+        if component.state in self._held:
+            return "it was applied from this pull request"
+        # Where a branch was pushed by hand, its history may not show where the pull request begins.
+        row = state.rows.get(component.name) or state.absorbed.get(component.name)
+        if pull.phase == "merged" and row and (state.pull.head, row.state_id) == (pull.head, component.state):
+            return "it was affected when this was merged"
+        return None
+
+    def _source(self, affected: Affected, revision: Revision, base: Survey | None) -> Source:
+        code = self._code
+        rules = code.rules_for(affected.component)
+        source = source_for(affected, code.head, base, rules.guards(affected.component))
+        return replace(source, code=revision, base=code.base_commit if code.base else None, hooks=rules.commit)
+
+    def _applied_then_removed(self, state_id: str, record: StateRecord) -> Source:
+        """A root that the pull request added, applied and took out again exists only in the code that was applied."""
+        reasons = ("it was applied from this pull request, then removed",)
+        if found := self._as_applied(record):
+            component, revision, applied = found
+            return self._source(
+                Affected(component=component, reasons=reasons, deleted=True, before=component), revision, applied
+            )
+        problem = notice("pulls.applied_code_gone", commit=record.hold and record.hold.head, name=record.name)
+        lost = Component(name=record.name, path=record.path, state=state_id, problem=problem)
+        return self._source(Affected(component=lost, reasons=reasons), self._code.revision, None)
+
+    def _as_applied(self, record: StateRecord) -> tuple[Component, Revision, Survey] | None:
+        assert record.hold
+        sources = record.hold.base, record.hold.head
+        with suppress(PlanpostError):
+            commit = self._context.workspace.fetch(*sources).merge(*sources)
+            applied = survey(self._code.git.tree(commit), self._code.rules.config)
+            return applied.named(record.name), Revision(commit, sources), applied
+        return None
+
+    def reviewed(self, source: Source) -> Source | None:
+        """The component in code that may have an apply's credentials: as it was applied, or as the branch has it."""
+        state_id, before = source.component.state, source.affected.before
+        if self._facts.pull.phase == "merged":
+            return source
+        if state_id in self._held and (found := self._as_applied(self._held[state_id])):
+            component, revision, home = found
+        elif before and before.state == state_id and self._code.base:
+            component, revision, home = before, Revision(self._code.base_commit), self._code.base
+        else:
+            return None
+        # As if it were deleted, so that its variables too come from that code.
+        reviewed = self._source(Affected(component=component, reasons=(), deleted=True), revision, home)
+        return replace(reviewed, affected=Affected(component=component, reasons=()))
+
+    def _component(self, source: Source, in_scope: bool, merged: list[Neighbour]) -> ComponentFacts:
+        code, component, before = self._code, source.component, source.affected.before
+        basis = (
+            (component.state, component.fingerprint, component.engine, component.versions, component.problem),
+            (source.affected.deleted, [each.address for each in before.protections] if before else ()),
+            (source.guards, source.variables, code.rules_for(component).hook_files(source.guards.hooks)),
+        )
+        return ComponentFacts(
+            source=source,
+            key=sha256(msgspec.json.encode(basis, order="deterministic")).hexdigest()[:24],
+            in_scope=in_scope,
+            dependants=code.dependants(component.name),
+            downstream=frozenset(each.state for each in code.head.downstreams(component.name)),
+            unapplied=tuple(each.number for each in merged if self._is_unapplied(each, component.state)),
+            guards_change=code.guards_change(component),
+        )
+
+    def _is_unapplied(self, other: Neighbour, state_id: str) -> bool:
+        record = self._facts.records.get(state_id)
+        if not (other.merge_commit and other.live_states.get(state_id)):
+            return False
+        whole = record is not None and (record.last_apply is None or record.last_apply.whole)
+        return not (record and whole and record.merge and self._code.git.is_ancestor(other.merge_commit, record.merge))
