@@ -53,7 +53,8 @@ class Watched(Simulation):
         self._note_protection()
         self.acts = {}  # by the time of a review, a command or a merge
         self.last, self.holder, self.covers = {}, {}, {}
-        self.proposers, self.begun, self.failed_at = {}, set(), {}
+        self.drifted = set()
+        self.proposers, self.begun = {}, set()
 
     def _note(self, number, user):
         screen = self.pulls[number].screen
@@ -75,6 +76,10 @@ class Watched(Simulation):
     def commit(self, patch, **config):
         super().commit(patch, **config)
         self._note_protection()
+
+    def drift(self, name, address, value):
+        super().drift(name, address, value)
+        self.drifted.add(name)
 
     def _note_protection(self):
         self.protected |= {key for key, each in self.main[-1].code if each.protected}
@@ -113,6 +118,7 @@ class Watched(Simulation):
         for name in names:
             last = self.last.get(name)
             matches = self.cloud[name] == {key: each.value for key, each in job.code[name]} or not job.code[name]
+            matches = matches or name in self.drifted  # since its last plan, which Planpost cannot know
             if matches and last and last.ended in ("applied", "failed") and self._may_take(job, name):
                 self.holder.pop(name, None)
                 self.last[name] = last._replace(ended="applied")

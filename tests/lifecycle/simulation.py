@@ -227,6 +227,9 @@ class Simulation:
         self.events.update(number for number, state in self.states.items() if number and state.live_states)
 
     def drift(self, name, address, value):
+        self._set(name, address, value)
+
+    def _set(self, name, address, value):
         resources = self.cloud[name] | {address: value}
         self.cloud[name] = {key: each for key, each in resources.items() if each is not None}
 
@@ -379,7 +382,7 @@ class Simulation:
         """A failing one makes every change but its last."""
         rows, wanted, failed = plan.changes.resources, self._wanted(job, step), self.applies_fail
         for row in rows[: len(rows) - failed]:
-            self.drift(step.name, row.address, wanted.get(row.address))
+            self._set(step.name, row.address, wanted.get(row.address))
         status = "failed" if failed else "destroyed" if plan.destroy else "applied"
         left = self._plan(job, step) if failed else None
         covered = failed and set(left.changes.resources) <= set(rows)

@@ -1,6 +1,8 @@
 """Several pull requests, people and workers, in any order. `rules.py` says what must hold after every step."""
 
 import os
+from itertools import product
+from random import Random
 
 import pytest
 from hypothesis import Phase, seed, settings
@@ -44,7 +46,7 @@ COMMANDS = [
     *["/apply"] * 5,
     "/apply prod",
     *["/apply --allow x.db --allow-limits"] * 2,
-    "/apply --emergency down",
+    *["/apply --emergency down"] * 2,
     "/plan",
     "/plan prod",
     "/plan dev --replace x.a",
@@ -56,34 +58,33 @@ COMMANDS = [
 
 def choice(*options):
     """One draw for all of a rule's arguments, since drawing costs Hypothesis more than a step costs Planpost."""
-    combinations = [()]
-    for each in options:
-        combinations = [(*chosen, option) for chosen in combinations for option in each]
-    return st.sampled_from(combinations)
+    combinations = list(product(*options))
+    # Hypothesis favours the first few of a long list, so all but the simplest are shuffled.
+    return st.sampled_from([combinations[0], *Random(0).sample(combinations[1:], len(combinations) - 1)])
 
 
 PULLS = (0, 0, 1, 2)
 PEOPLE = ("cat", "cat", "ann", "bob", "reader")
+OUTCOMES = ((1, False), (1, False), (1, True), (2, True))  # how often a command is given, and whether applies fail
 # How many steps the workers take before the next thing happens. With 0, the event is late or lost.
 WORK = (None, None, None, 0, 5, 7, 9)
 
 
 class Repository(RuleBasedStateMachine):
-    @initialize(chosen=choice(SETTINGS, PATCHES, (True, True, True, False)))
+    sound = False  # it has begun, and no rule has been broken
+
+    @initialize(chosen=choice(SETTINGS, PATCHES, (True, True, True, False), (False, False, False, True)))
     def start(self, chosen):
-        config, patch, approved = chosen
+        config, patch, approved, draft = chosen
         self.world, self.checked = Watched(Config(**config)), {}
-        self.world.open(patch)
-        self.world.settle()
-        if approved:
-            self.world.review(1, "cat")
+        self.open((patch, "ann", approved, draft, None))
 
     def pull(self, index, *phases):
         numbers = [number for number, each in self.world.pulls.items() if not phases or each.pull.phase in phases]
         return numbers[index % len(numbers)] if numbers else None
 
     def work(self, count):
-        world = self.world
+        world, self.sound = self.world, False
         if count is None:
             world.settle()
             world.check_nothing_is_silent()
@@ -94,8 +95,9 @@ class Repository(RuleBasedStateMachine):
         for turn in range(count or 0):
             if busy := sorted(world.events | world.jobs.keys()):
                 world.work(busy[turn % len(busy)], pick=turn)
+        self.sound = True
 
-    @rule(chosen=choice(PATCHES, ("ann", "bob"), (True, True, False), (False, False, False, True), WORK))
+    @rule(chosen=choice(PATCHES, ("ann", "bob"), (True, True, False), (False, False, True), WORK))
     def open(self, chosen):
         patch, author, approved, draft, work = chosen
         if len(self.world.pulls) < 4:
@@ -103,6 +105,14 @@ class Repository(RuleBasedStateMachine):
             self.work(work)
             if approved:
                 self.world.review(number, "cat")
+
+    @rule(chosen=choice(PATCHES, (*COMMANDS[4:10], "merge", "merge"), ("cat", "bob"), OUTCOMES, (None, None, "dan")))
+    def open_approve_and_apply(self, chosen):
+        patch, text, user, (times, failing), objector = chosen
+        self.open((patch, "ann", True, False, None))
+        if objector and (number := self.pull(-1, "open")):
+            self.world.review(number, objector, "CHANGES_REQUESTED")
+        self.merge((-1, user, failing, 7)) if text == "merge" else self.command((-1, user, text, (times, failing), None))
 
     @rule(chosen=choice(PULLS, PATCHES, WORK))
     def push(self, chosen):
@@ -117,15 +127,15 @@ class Repository(RuleBasedStateMachine):
             self.world.review(number, user, state, list(self.world.pulls[number].diffs)[head])
             self.work(work)
 
-    @rule(chosen=choice(PULLS, PEOPLE, COMMANDS, (1, 1, 2), (False, False, True), WORK))
+    @rule(chosen=choice(PULLS, PEOPLE, COMMANDS, OUTCOMES, WORK))
     def command(self, chosen):
-        index, user, text, times, failing, work = chosen
+        index, user, text, (times, failing), work = chosen
         self.world.applies_fail = failing
         for _ in range(times):
             self.world.say(self.pull(index), user, text)
         self.work(work)
 
-    @rule(chosen=choice(PULLS, ("cat", "bob"), COMMANDS[-6:-2], ("cat", "dan"), (None, *SETTINGS)))
+    @rule(chosen=choice(PULLS, ("cat", "bob"), COMMANDS[-6:-2], ("cat", "dan"), (None, None, {"destroy": False}, {"by_comment": False})))
     def propose_approve_and_apply(self, chosen):
         index, user, text, reviewer, config = chosen
         number = self.pull(index)
@@ -133,7 +143,8 @@ class Repository(RuleBasedStateMachine):
         self.work(None)
         if config:
             self.world.commit({}, **config)
-        self.world.review(number, reviewer) if self.world.pulls[number].pull.phase == "open" else None
+        if self.world.pulls[number].pull.phase == "open":
+            self.world.review(number, reviewer)
         self.world.say(number, reviewer, "/apply --allow x.db")
         self.work(None)
 
@@ -178,7 +189,7 @@ class Repository(RuleBasedStateMachine):
         self.work(work)
 
     def teardown(self):
-        if hasattr(self, "world"):
+        if self.sound:
             self.work(None)
 
 
@@ -198,5 +209,6 @@ def test_safety_rules_hold_in_every_order_of_events(number):
 def test_each_missing_gate_is_noticed(gate, monkeypatch):
     for authority, listed in gates.GATES.items():
         monkeypatch.setitem(gates.GATES, authority, tuple(each for each in listed if each is not gate))
+    monkeypatch.setattr(Watched, "check_suggestions", lambda *_: None)  # so that only an unsafe apply can fail it
     with pytest.raises(AssertionError):
         run(0, 5000, phases=[Phase.generate], report_multiple_bugs=False)

@@ -83,7 +83,7 @@ def _queue(change: Change, conditions: Conditions) -> None:
     asked = [row for name, row in state.rows.items() if name in names and (by_hand or not row.finished)]
     candidates = {row.name: queries.candidate(state, facts, row) for row in asked}
     refusals = {name: found for name, each in candidates.items() if (found := gates.refusal(conditions, each))}
-    if held := [name for name, each in candidates.items() if each.holder]:
+    if held := [name for name, each in candidates.items() if each.holder and refusals.get(name) == each.holder.refusal]:
         # All or none: two pull requests must never each hold a part of what both need.
         refusals = dict.fromkeys(candidates, notice("gates.others_held", names=held)) | refusals
     graph = queries.run_graph(state.rows.values(), facts)

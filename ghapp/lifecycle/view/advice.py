@@ -92,8 +92,10 @@ class _Prospect:
             yield from [found] if found not in plan.notices else []
         elif row.name in self._waiting and (not row.refusal or row.refusal.code in _RESTATED):
             yield notice("gates.out_of_order", names=self._waiting[row.name])
-        elif row.refusal and row.refusal.code not in _RESTATED and not (self._held or candidate.interrupted):
-            yield notice("pulls.refused", why=row.refusal)
+        elif row.refusal and row.refusal.code not in _RESTATED:
+            # Its remedy is another /apply, so it is repeated only while one could be given.
+            closed = self._held or candidate.interrupted or gates.applies_by_comment(self._conditions, candidate)
+            yield from [] if closed else [notice("pulls.refused", why=row.refusal)]
 
     def next_steps(self) -> Iterator[Notice]:
         state, facts = self._state, self._facts
