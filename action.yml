@@ -14,6 +14,9 @@ inputs:
   token:
     description: The token for GitHub.
     default: ${{ github.token }}
+  teams-token:
+    description: A token that can read the organisation's members, for apply.teams. It is used for nothing else.
+    default: ""
   login:
     description: The account that the token writes as.
     default: github-actions[bot]
@@ -84,6 +87,7 @@ runs:
         PLANPOST_CACHE_DIR: ${{ steps.install.outputs.cache }}
         PLANPOST_DIRECTORY: ${{ steps.install.outputs.directory }}
         PLANPOST_TOKEN: ${{ inputs.token }}
+        PLANPOST_TEAMS_TOKEN: ${{ inputs.teams-token }}
         PLANPOST_SECRET: ${{ inputs.secret }}
         PLANPOST_INPUT_MODE: ${{ inputs.mode }}
         PLANPOST_INPUT_LOGIN: ${{ inputs.login }}
@@ -94,8 +98,8 @@ runs:
         PLANPOST_INPUT_CONFIG: ${{ inputs.config }}
       # With exec, no shell stays behind with the credentials, and a cancellation reaches Planpost itself.
       run: |
-        export -n PLANPOST_TOKEN PLANPOST_SECRET
-        exec "$PLANPOST_PYTHON" -I -X utf8 -m ghapp.action < <(printf '%s\n%s' "${PLANPOST_TOKEN//[$'\r\n']/}" "$PLANPOST_SECRET")
+        export -n PLANPOST_TOKEN PLANPOST_TEAMS_TOKEN PLANPOST_SECRET
+        exec "$PLANPOST_PYTHON" -I -X utf8 -m ghapp.action < <(printf '%s %s\n%s' "${PLANPOST_TOKEN//[[:space:]]/}" "${PLANPOST_TEAMS_TOKEN//[[:space:]]/}" "$PLANPOST_SECRET")
 
     - id: rescue
       name: Look for rescued state

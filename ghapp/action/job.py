@@ -20,6 +20,7 @@ _FROM_DEFAULT_BRANCH = ("issue_comment", "pull_request_target", "schedule", "wor
 class Job:
     environ: Mapping[str, str] = field(repr=False)
     token: str = field(repr=False)
+    teams_token: str = field(repr=False)
     secret: str = field(repr=False)
     applies: bool
     event: str
@@ -32,7 +33,8 @@ class Job:
         return [line.strip() for line in self.input(name).splitlines() if line.strip()]
 
     def github(self) -> Repository:
-        return Repository(self.environ["GITHUB_API_URL"], FixedToken(self.token), self.repository)
+        for_teams = FixedToken(self.teams_token) if self.teams_token else None
+        return Repository(self.environ["GITHUB_API_URL"], FixedToken(self.token), self.repository, for_teams)
 
     @property
     def login(self) -> str:
@@ -83,7 +85,7 @@ class Job:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.token, self.secret)))
+        return tuple(filter(None, (self.token, self.teams_token, self.secret)))
 
     @property
     def engine_environment(self) -> dict[str, str]:
@@ -92,12 +94,14 @@ class Job:
 
 
 def read_job(environ: Mapping[str, str], credentials: str) -> Job:
-    """`credentials` is a line with the token, then the secret."""
-    token, _, secret = credentials.partition("\n")
+    """`credentials` is a line with the token and any token for teams, then the secret."""
+    tokens, _, secret = credentials.partition("\n")
+    token, _, teams_token = tokens.partition(" ")
     mode = environ.get("PLANPOST_INPUT_MODE", "").strip().lower()
     job = Job(
         environ=environ,
         token=token.strip(),
+        teams_token=teams_token.strip(),
         secret=secret.strip(),
         applies=mode == "apply",
         event=environ["GITHUB_EVENT_NAME"],

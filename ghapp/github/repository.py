@@ -32,8 +32,9 @@ def git_environment(url: str, token: str) -> dict[str, str]:
 class Repository:
     """Lives for one job, so that what it remembers of people's access is fresh."""
 
-    def __init__(self, api_url: str, credential: Credential, name: str) -> None:
+    def __init__(self, api_url: str, credential: Credential, name: str, for_teams: Credential | None = None) -> None:
         self.api = Api(api_url, credential)
+        self._teams_api = Api(api_url, for_teams) if for_teams else self.api
         self.name = name
         self.path = f"/repos/{name}"
         self.url = f"{web_url(self.api.url)}/{name}"
@@ -102,7 +103,7 @@ class Repository:
         organisation, _, slug = team.removeprefix("@").rpartition("/")
         parts = (quote(part, safe="") for part in (organisation or self.name.split("/")[0], slug, login))
         try:
-            return bool(self.api.get("/orgs/{}/teams/{}/memberships/{}".format(*parts))["state"] == "active")
+            return bool(self._teams_api.get("/orgs/{}/teams/{}/memberships/{}".format(*parts))["state"] == "active")
         except Refused:
             return False
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ghapp.lifecycle.facts import Asked, Source
+from ghapp.lifecycle.facts import Source
 from ghapp.lifecycle.pull import Intent, PostedCheck, Reply, Summary
 from ghapp.lifecycle.states import Lack
 from ghapp.model.components import Protection
@@ -49,7 +49,8 @@ class Apply(_EngineStep, frozen=True, kw_only=True):
 
 
 class ForceUnlock(_EngineStep, frozen=True, kw_only=True):
-    asked: Asked
+    comment_id: int
+    by: str
     lock_id: str
 
 
@@ -96,7 +97,7 @@ class Wake(_Step, frozen=True, kw_only=True):
 
 
 class Obey(_Step, frozen=True, kw_only=True):
-    asked: Asked
+    comment_id: int
 
 
 class TakeMerge(_Step, frozen=True):

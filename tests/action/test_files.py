@@ -42,8 +42,8 @@ def test_inputs_reach_scripts_only_through_env():
     assert not [step["name"] for step in steps if "${{" in step.get("run", "")]
     mapped = {value: name for step in steps for name, value in step.get("env", {}).items()}
     for name in ACTION["inputs"]:
-        prefix = "PLANPOST" if name in ("token", "secret") else "PLANPOST_INPUT"
-        assert mapped[f"${{{{ inputs.{name} }}}}"] == f"{prefix}_{name.upper()}"
+        prefix = "PLANPOST" if name in ("token", "teams-token", "secret") else "PLANPOST_INPUT"
+        assert mapped[f"${{{{ inputs.{name} }}}}"] == f"{prefix}_{name.upper().replace('-', '_')}"
 
 
 def test_action_imports_only_what_it_pins():

@@ -10,11 +10,9 @@ from ghapp.engine.processes.environment import allow_listed
 from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.execute.steps import execute
 from ghapp.execute.target import Run, source_for, target_for
-from ghapp.lifecycle.facts import Asked
 from ghapp.lifecycle.steps import Apply, ForceUnlock, FreshPlan, Plan, Stopped
 from ghapp.model.components import Affected
 from ghapp.model.notice import notice
-from ghapp.policy.commands import Command
 from ghapp.policy.guards import guards_for
 from ghapp.render import notices
 from ghapp.repo.discovery.survey import survey
@@ -93,7 +91,7 @@ def test_left_lock_is_reported_and_can_be_cleared(stack, engine, run, backend):
     (locked,) = take(Apply, repo, run)
     assert notice("stack.state_locked", lock_id=lock_id) in locked.report.notices
     assert (locked.left_approved, backend.state) == (True, b"")
-    take(ForceUnlock, repo, run, lock_id=lock_id, asked=Asked(id=1, by="a", at=0, command=Command(verb="unlock")))
+    take(ForceUnlock, repo, run, lock_id=lock_id, comment_id=1, by="a")
     assert backend.lock is None
 
 

@@ -88,7 +88,8 @@ class Watched(Simulation):
         number = job.state.number
         assert not (changed_records and isinstance(event, steps.Plan | steps.PlanEnded)), "rule 6: a plan wrote"
         if isinstance(event, steps.Obey) and job.state.replies:
-            self._note_command(number, event.asked, job.state.replies[-1].notices[0], job)
+            asked = next(each for each in job.facts.commands if each.id == event.comment_id)
+            self._note_command(number, asked, job.state.replies[-1].notices[0], job)
         if isinstance(event, steps.Release):
             self._note_release(job, event.names)
 

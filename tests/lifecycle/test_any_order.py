@@ -112,7 +112,9 @@ class Repository(RuleBasedStateMachine):
         self.open((patch, "ann", True, False, None))
         if objector and (number := self.pull(-1, "open")):
             self.world.review(number, objector, "CHANGES_REQUESTED")
-        self.merge((-1, user, failing, 7)) if text == "merge" else self.command((-1, user, text, (times, failing), None))
+        self.merge((-1, user, failing, 7)) if text == "merge" else self.command(
+            (-1, user, text, (times, failing), None)
+        )
 
     @rule(chosen=choice(PULLS, PATCHES, WORK))
     def push(self, chosen):
@@ -135,7 +137,15 @@ class Repository(RuleBasedStateMachine):
             self.world.say(self.pull(index), user, text)
         self.work(work)
 
-    @rule(chosen=choice(PULLS, ("cat", "bob"), COMMANDS[-6:-2], ("cat", "dan"), (None, None, {"destroy": False}, {"by_comment": False})))
+    @rule(
+        chosen=choice(
+            PULLS,
+            ("cat", "bob"),
+            COMMANDS[-6:-2],
+            ("cat", "dan"),
+            (None, None, {"destroy": False}, {"by_comment": False}),
+        )
+    )
     def propose_approve_and_apply(self, chosen):
         index, user, text, reviewer, config = chosen
         number = self.pull(index)

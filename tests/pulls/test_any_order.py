@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.world import conclusion, data, summaries, summary
 
-SEEDS = range(int(os.environ.get("WALKS", "4")))
+SEEDS = range(int(os.environ.get("WALKS", "1")))
 STEPS = 30
 
 

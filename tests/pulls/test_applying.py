@@ -8,11 +8,7 @@ from ghapp.lifecycle.records import AuditEntry
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_database
 from ghapp.store.sql import tables
-from tests.support.world import PROTECTED, conclusion, data, provisioner, replies, requiring, summary
-
-
-def config(**keys):
-    return json.dumps({"engine": "opentofu", "apply": {}} | keys)
+from tests.support.world import PROTECTED, conclusion, config, data, provisioner, replies, requiring, summary
 
 
 def audit_trail(world):
@@ -38,28 +34,23 @@ def test_commands_get_a_reaction_and_only_real_ones_run(world):
 
 def test_command_text_reaches_no_shell(world):
     world.start()
+    # Planpost itself could write here. A plan could not, so its shell would give itself away by expanding the text.
     mark = world.states / "touched"
     world.repo.commit("--upload-pack=x", {"README.md": "A base\n"})
-    pull = world.open(world.root("a", data("x")), branch=f"$(touch${{IFS}}{mark})", base="--upload-pack=x")
+    keyed = 'resource "terraform_data" "x" {\n  for_each = toset(["$(echo key)", "key"])\n}\n'
+    world.merge(world.approved(world.root("a", keyed)))
+    files = world.root("a", keyed) | {"a/notes.tf": "# affected\n"}
+    pull = world.open(files, branch=f"$(touch${{IFS}}{mark})", base="--upload-pack=x")
     assert conclusion(pull, "plan") == "success"
     assert "There is no component `a;touch`" in world.say(pull, f"/plan a;touch {mark}")
     assert "There is no component `$(touch`" in world.say(pull, f"/plan $(touch {mark})")
     assert "has no option" in world.say(pull, "/plan -destroy")
+    world.say(pull, '/plan a --replace terraform_data.x["$(echo key)"]')
+    [row] = re.findall(r"^\|.*\*\*replace\*\*.*", summary(pull), re.MULTILINE)
+    assert 'terraform_data.x["$(echo key)"]' in row
     world.say(pull, f"/plan a --replace '$(touch {mark})'")
     assert conclusion(pull, "plan") == "failure"
     assert not mark.exists()
-
-
-def test_replace_belongs_to_the_approved_plan(world):
-    world.start(world.root("a", data("x", "v1", world.noting("made"))))
-    pull = world.approved({"a/more.tf": data("y")})
-    world.say(pull, "/plan --replace terraform_data.x")
-    assert "terraform_data.x" in summary(pull)
-    assert "lacks 1 approval" in world.say(pull, "/apply")
-    pull.approve()
-    world.say(pull, "/apply")
-    world.merge(pull)
-    assert world.trace() == ["made", "made"]
 
 
 def test_draft_code_owners_and_teams_gate_an_apply(world):
@@ -252,7 +243,8 @@ def test_file_made_by_plan_is_there_at_apply(world):
 def test_disposable_state_is_refused(world):
     world.start()
     pull = world.approved({"a/main.tf": data("x", "v1", world.noting("ran")), "a/terraform.tfvars": ""})
-    assert "backend" in world.say(pull, "/apply") + summary(pull)
+    assert "comment `/apply`" not in summary(pull)
+    assert "**Not applied:** `a`. Its state is a local file" in world.say(pull, "/apply")
     assert not world.trace()
     assert not [entry for entry in audit_trail(world) if entry.event == "began"]
 

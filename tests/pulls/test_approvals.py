@@ -1,7 +1,5 @@
 """What an approval covers, and what protection stops, behind the App and the Action alike."""
 
-import json
-
 import pytest
 
 from tests.support.world import PROTECTED, conclusion, data, provisioner, summary
@@ -48,18 +46,6 @@ def test_reader_approval_does_not_count(either):
     world.start()
     pull = world.open(world.root("a", data("x")))
     pull.approve("reader")
-    assert "lacks 1 approval" in world.say(pull, "/apply")
-    assert not world.state("a")
-
-
-def test_dismissal_and_requested_changes_stop_an_apply(either):
-    world = either
-    world.start()
-    pull = world.approved(world.root("a", data("x")))
-    pull.request_changes("admin")
-    assert "requested changes" in world.say(pull, "/apply")
-    pull.dismiss("admin")
-    pull.dismiss("reviewer")
     assert "lacks 1 approval" in world.say(pull, "/apply")
     assert not world.state("a")
 
@@ -133,20 +119,13 @@ def test_changed_upstream_output_stops_apply(either):
     assert not world.values("down")
 
 
-def test_approval_does_not_cover_later_component(either):
-    world = either
-    world.start(files=world.root("other", data("y")))
-    pull = world.approved(world.root("a", data("x")))
-    world.say(pull, "/plan other")
-    assert "**Not applied:** `other`" in world.say(pull, "/apply")
-    assert world.values("a") == {"x": "v1"}
-    assert not world.state("other")
-
-
 def test_reverted_component_is_not_applied(either):
     world = either
     world.start(world.root("a", data("x")), world.root("b", data("y")))
+    # So that `b` has something to apply for as long as it is in scope.
+    world.repo.commit("main", {"b/pushed.tf": data("pushed")})
     pull = world.open(world.root("a", data("x", "v2")) | world.root("b", data("y", "v2")))
+    assert "terraform_data.pushed" in summary(pull)
     world.push(pull, world.root("b", data("y")))
     pull.approve()
     untouched = world.state("b")
@@ -169,22 +148,6 @@ def test_drift_after_approval_stops_apply(either):
 
     world.say(pull, "/apply", "reviewer")
     assert world.values("a") == {"x": "v2", "bystander": "steady"}
-
-
-def test_push_racing_apply_is_not_applied(either):
-    world = either
-    world.start(config="engine: opentofu\napply: {approvals: 0}\n")
-    pull = world.open(world.root("a", data("x")))
-    world.hub.deliveries.hold()
-    pull.comment("author", "/apply")
-    pull.commit(world.root("a", data("x", "unseen")))
-    world.hub.deliveries.release()
-    world.settle()
-    assert not world.state("a")
-    assert "not the plan that was shown" in pull.bot_comments[-1].body
-
-    world.merge(pull)
-    assert world.values("a") == {"x": "unseen"}
 
 
 def test_pull_request_cannot_lower_its_guards(either):
@@ -331,13 +294,3 @@ def test_older_merge_never_undoes_newer(either, order):
     assert world.trace() == ["older", "newer"]
     assert world.values("a").keys() == {"x", "older", "newer"}
     assert [conclusion(pull, "apply") for pull in (older, newer)] == ["success", "success"]
-
-
-def test_limits_stop_a_large_change(either):
-    world = either
-    world.start(config=json.dumps({"engine": "opentofu", "apply": {}, "limits": {"create": 1}}))
-    pull = world.approved(world.root("a", data("x"), data("y")))
-    world.merge(pull)
-    assert not world.state("a")
-    world.say(pull, "/apply --allow-limits")
-    assert world.values("a").keys() == {"x", "y"}

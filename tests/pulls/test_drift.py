@@ -20,14 +20,6 @@ def tamper(world, name, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def next_round(world, **keys):
-    """Shortens the period for one round, so that every component is due."""
-    world.repo.commit("main", {"planpost.yml": config(drift={"every": "1s"}, **keys)})
-    world.settle()
-    world.repo.commit("main", {"planpost.yml": config(**keys)})
-    world.settle()
-
-
 def test_drift_opens_and_closes_issue(world):
     world.start(world.root("b", data("y")), config=config())
     world.merge(world.approved(world.root("a", world.real_file("motd"))))
@@ -60,7 +52,8 @@ def test_heal_applies_only_approved_code_and_never_destroys(world):
     for name in "ab":
         tamper(world, name, "steady", "drifted")
     destructive = world.state("b")
-    world.hub.wait_for(lambda: next_round(world, **healed) or world.values("a") == {"x": "steady"})
+    world.check_drift(**healed)
+    assert world.values("a") == {"x": "steady"}
     assert world.state("b") == destructive
     assert world.values("c") == {"z": "steady"}
     [issue] = world.repo.issues
@@ -71,5 +64,5 @@ def test_heal_applies_only_approved_code_and_never_destroys(world):
 def test_held_component_is_not_drift(world):
     world.start(world.root("a", data("x")), config=config())
     world.say(world.approved(world.root("a", data("x", "v2"))), "/apply")
-    next_round(world)
+    world.check_drift()
     assert not world.repo.issues

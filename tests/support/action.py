@@ -56,6 +56,8 @@ class Ran:
 class ActionDoor:
     """`settle()` runs the plan job, and the apply job if that asks for it, for each delivery in turn."""
 
+    watches = False
+
     def __init__(self, hub, directory):
         self.hub, self.directory = hub, directory
         self.shared = directory / "shared"
@@ -117,7 +119,9 @@ class ActionDoor:
             "PLANPOST_DIRECTORY": str(directory),
             **self.environ,
         }
-        job = read_job(variables, f"{token}\n{'' if restricted else self.secret}")
+        job = read_job(
+            variables, token if restricted else f"{token} {self.hub.members_token(repository)}\n{self.secret}"
+        )
         code, log = _logged(lambda: run(job, stop or Event()))
         outputs = dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
         mode = inputs.get("mode", "plan")

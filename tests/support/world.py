@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from itertools import count
 
 from ghapp.demo.deployment import Deployment
@@ -13,6 +14,10 @@ _serial = count(1)
 
 def data(name, value="v1", *extra):
     return f'resource "terraform_data" "{name}" {{\n  input = {json.dumps(value)}\n' + "\n".join([*extra, "}\n"])
+
+
+def config(**keys):
+    return json.dumps({"engine": "opentofu", "apply": {}} | keys)
 
 
 def requiring(provider):
@@ -33,12 +38,15 @@ def app_door(hub, directory, **settings):
     shared.mkdir(parents=True, exist_ok=True)
     grants = [{"plan": {"read": [str(shared)]}, "apply": {"write": [str(shared)]}}, *settings.pop("grants", [])]
     door = Deployment(hub, directory / "server", "acme", {"GRANTS": json.dumps(grants), **settings})
-    door.shared = shared
+    door.shared, door.watches = shared, True
     return door
 
 
 class World:
-    """A door has `hub`, `shared` (a directory that its engines can reach) and `settle()`."""
+    """A door has `hub`, `shared` (a directory that its engines can reach) and `settle()`.
+
+    One that `watches` hears of reviews and pushes to the base; another needs an event on the pull request itself.
+    """
 
     def __init__(self, door):
         self.door, self.hub = door, door.hub
@@ -100,6 +108,16 @@ class World:
         pull.comment(user, text)
         self.settle()
         return "\n".join(replies(pull)[before:])
+
+    def check_drift(self, **keys):
+        """One round over every component. `keys` are those of the repository's planpost.yml."""
+        if not self.door.watches:
+            self.door.schedule(self.repo)
+            return
+        for every in ("1s", "1h"):
+            time.sleep(1 if every == "1s" else 0)
+            self.repo.commit("main", {"planpost.yml": config(**keys | {"drift": {"every": every}})})
+            self.settle()
 
     def state(self, name):
         path = self.states / f"{name}.tfstate"

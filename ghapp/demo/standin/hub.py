@@ -169,6 +169,18 @@ class StandIn:
         )
         return token
 
+    def members_token(self, repository: Repository) -> str:
+        """An App's token that reads the owner's teams, as a workflow would mint it."""
+        token, installation = server_token(self.app_id), repository.installation
+        self.tokens[token] = Grant(
+            user=self.bot,
+            permissions={"members": "read"},
+            repositories=[],
+            installation=installation,
+            expires=time.time() + 3600,
+        )
+        return token
+
     def expire_tokens(self) -> None:
         with self.changing():
             for grant in self.tokens.values():

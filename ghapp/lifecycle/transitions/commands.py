@@ -24,18 +24,18 @@ ANSWERS_KEPT = 200  # beyond these, the reply itself shows that a command was an
 def step_for(state: PullState, facts: Facts, asked: Asked) -> Obey | ForceUnlock:
     command = _checked(state, facts, asked)
     if isinstance(command, Notice) or command.verb not in ("apply", "unlock"):
-        return Obey(asked=asked)
+        return Obey(comment_id=asked.id)
     if command.lock_id and (source := facts.components[command.names[0]].applied):
-        return ForceUnlock(source=source, asked=asked, lock_id=command.lock_id, needs=("apply",))
+        return ForceUnlock(source=source, comment_id=asked.id, by=asked.by, lock_id=command.lock_id, needs=("apply",))
     changes_records = command.verb == "apply" or _to_unlock(state, facts, command)
-    return Obey(asked=asked, needs=("apply",) if changes_records else ())
+    return Obey(comment_id=asked.id, needs=("apply",) if changes_records else ())
 
 
 def obey(change: Change, step: Obey) -> None:
     """An `/apply` that gets this far becomes the request, and is answered when that ends."""
-    asked = step.asked
+    asked = next(each for each in change.facts.commands if each.id == step.comment_id)
     command = _checked(change.state, change.facts, asked)
-    _mark_answered(change, asked)
+    _mark_answered(change, asked.id)
     if isinstance(command, Notice):
         change.reply(asked.id, command)
         if isinstance(asked.command, Command) and asked.command.verb in ("apply", "destroy", "unlock"):
@@ -50,8 +50,8 @@ def obey(change: Change, step: Obey) -> None:
     change.set(unposted=True)
 
 
-def _mark_answered(change: Change, asked: Asked) -> None:
-    change.set(answered=(*change.state.answered[-max(ANSWERS_KEPT, len(change.facts.commands)) :], asked.id))
+def _mark_answered(change: Change, comment_id: int) -> None:
+    change.set(answered=(*change.state.answered[-max(ANSWERS_KEPT, len(change.facts.commands)) :], comment_id))
 
 
 def _checked(state: PullState, facts: Facts, asked: Asked) -> Command | Notice:
@@ -234,15 +234,15 @@ def _unlock(change: Change, asked: Asked, command: Command) -> Notice:
 
 def begin_force_unlock(change: Change, step: ForceUnlock) -> None:
     """Answered before it runs: were it repeated after a crash, it could clear a lock that has been taken since."""
-    _mark_answered(change, step.asked)
+    _mark_answered(change, step.comment_id)
 
 
 def end_force_unlock(change: Change, result: Unlocked) -> None:
-    asked, name = result.step.asked, result.step.name
+    step, name = result.step, result.step.name
     if result.error is not None:
-        change.reply(asked.id, notice("commands.state_not_unlocked", name=name, error=result.error))
+        change.reply(step.comment_id, notice("commands.state_not_unlocked", name=name, error=result.error))
         return
-    change.log("state_unlocked", name, asked.by, detail=result.step.lock_id)
-    change.reply(asked.id, notice("commands.state_unlocked", name=name))
+    change.log("state_unlocked", name, step.by, detail=step.lock_id)
+    change.reply(step.comment_id, notice("commands.state_unlocked", name=name))
     if name in change.rows and not isinstance(change.rows[name].state, Interrupted):
         change.plan_again(name)
