@@ -27,8 +27,8 @@ inputs:
     description: With plans, tells this comment from others of the same workflow, job and globs.
     default: ${{ toJSON(matrix) }}
   values:
-    description: With plans, committed to show only values that stand in the configuration, or all.
-    default: committed
+    description: With plans, what is shown - committed, public, private or all. By default, public or private, as the repository is.
+    default: ""
   protect:
     description: With plans, globs of addresses to treat as protected, one a line.
     default: ""

@@ -40,6 +40,8 @@ def app(tmp_path_factory, isolated_environment):
 
     directory = tmp_path_factory.mktemp("app")
     grants = [{"repository": "acme/*", "plan": {"env": {"TF_VAR_stage": "plan"}}, "modules": ["acme/modules"]}]
+    secrets = {"MYSQL_PWD": "gooseberry", "ANYTHING": "rhubarb", "TF_VAR_granted": "quince", "AWS_REGION": "eu-west-3"}
+    grants.append({"path": "granted", "plan": {"env": secrets}, "apply": {"env": secrets}})
     with validated_hub(directory / "github") as hub, app_door(hub, directory, grants=grants) as door:
         hub.create_repository("acme/modules", {"thing/main.tf": 'resource "terraform_data" "private" {}\n'})
         with pytest.MonkeyPatch.context() as patch:

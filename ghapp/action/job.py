@@ -84,6 +84,12 @@ class Job:
         return self.environ.get("GITHUB_TRIGGERING_ACTOR") if again else None
 
     @property
+    def public(self) -> bool:
+        """Some events, such as a schedule's, may not say."""
+        private = self.payload.get("repository", {}).get("private")
+        return self.github().is_public() if private is None else not private
+
+    @property
     def secrets(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.token, self.teams_token, self.secret)))
 

@@ -215,6 +215,7 @@ class Runner:
             digest_key=self._key,
             access=lambda component, purpose: Access(environment=job.engine_environment, secrets=job.secrets),
             rescue=self._rescue,
+            is_public=lambda: job.public,
             journal=JobLog(job.url),
             stop_planning=self._stop,
             stop_applying=self._stop,

@@ -4,6 +4,7 @@ import logging
 from hashlib import sha256
 from pathlib import Path
 from threading import Event
+from typing import cast, get_args
 
 from msgspec.structs import replace
 
@@ -14,20 +15,21 @@ from ghapp.github.publisher import wrong_login
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.report import COMMENT_BYTES, Report
+from ghapp.model.settings import Values
 from ghapp.render import markdown
 
 log = logging.getLogger(__name__)
 
 
 def summarise(job: Job, stop: Event) -> Report:
-    values, config = job.input("values").lower(), job.input("config")
-    if values not in ("committed", "all"):
-        raise PlanpostError(f"The input `values` is {values!r}. It must be committed or all.")
+    values, config = job.input("values").lower() or ("public" if job.public else "private"), job.input("config")
+    if values not in get_args(Values):
+        raise PlanpostError(f"The input `values` is {values!r}. It must be committed, public, private or all.")
     if config and not Path(config).is_dir():
         raise PlanpostError(f"The input `config` is {config!r}, which is not a directory.")
     report = report_for(
         job.lines("plans"),
-        values="all" if values == "all" else "committed",
+        values=cast(Values, values),
         protect=job.lines("protect"),
         config=Path(config) if config else None,
     )

@@ -124,7 +124,12 @@ class Local:
 
 @contextmanager
 def working_on(
-    selection: Selection, *, plain: bool = False, verbose: bool = False, values: Values | None = None
+    selection: Selection,
+    *,
+    plain: bool = False,
+    verbose: bool = False,
+    values: Values | None = None,
+    layout: bool = False,
 ) -> Iterator[Local]:
     relay = _relay_setting() and not plain
     with ExitStack() as undo:
@@ -133,6 +138,7 @@ def working_on(
             scratch=Path(mkdtemp(prefix="planpost-")).resolve(),
             digest_key=secrets.token_bytes(32),
             lasting_key=False,
+            layout=layout,
             relay=relay,
             cancel=undo.enter_context(_stopping(shown)),
             on_update=shown.update,

@@ -2,10 +2,13 @@
 
 import os
 import sys
+from typing import get_args
 
 import click
 
+from ghapp.model.errors import PlanpostError
 from ghapp.model.report import Report
+from ghapp.model.settings import Values
 
 format_option = click.option(
     "--format",
@@ -18,16 +21,24 @@ format_option = click.option(
 
 detailed_exitcode_option = click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 when there are changes.")
 
+layout_option = click.option("--layout", is_flag=True, help="Show each change as the engine prints it, redacted.")
+
 values_option = click.option(
     "--values",
-    type=click.Choice(["committed", "all"], case_sensitive=False),
-    help="Show only values whose words are committed (the default), or all that are not marked sensitive.",
+    type=click.Choice(get_args(Values), case_sensitive=False),
+    help="private (the default) hides what may be secret; public, identifiers too; committed, all that is not in the "
+    "code; all, only what is known to be secret.",
 )
 
 
 def show(report: Report, format: str) -> None:
     """Always in UTF-8, so that a redirect on Windows or in a bare locale loses nothing."""
     click.echo(_render(report, format).encode(errors="replace"), nl=False)
+
+
+def check_layout(layout: bool, format: str) -> None:
+    if layout and format == "markdown":
+        raise PlanpostError("--layout does not fit in a comment. Give it with --format text, html or json.")
 
 
 def exit_code(report: Report, detailed: bool) -> int:

@@ -18,6 +18,7 @@ from ghapp.lifecycle.states import AtRest, Interrupted
 from ghapp.lifecycle.steps import (
     Accept,
     Admit,
+    Apply,
     Confirm,
     Confirmed,
     Done,
@@ -109,6 +110,8 @@ class Terminal:
         return not (isinstance(step, EngineStep) and self._run.cancel.is_set())
 
     def run(self, step: EngineStep, send: Send) -> EngineResult:
+        if isinstance(step, Apply) and self._auto_approve:
+            step = replace(step, approved=None)  # any plan will do, so why it differs is not worth a second one
         result = execute(step, self._local.target(step.source), self._run, send)
         self._local.keep |= not getattr(result, "end_known", True)
         return result
@@ -120,7 +123,8 @@ class Terminal:
             shown, fresh = step.shown, step.fresh
             question = f"{fresh.name} can now be planned. Apply this?"
             if shown.digest and shown.changes and fresh.changes:
-                fresh = replace(fresh, difference=between(shown.changes, fresh.changes, "approved"))
+                difference, why = between(shown.changes, fresh.changes, "approved"), fresh.divergence
+                fresh = replace(fresh, difference=difference, notices=(*fresh.notices, *([why] if why else ())))
                 question = f"The plan for {fresh.name} is no longer the one shown. Go ahead with this one?"
             yield Confirmed(fresh.name, bool(self.agrees([fresh], question)))
         elif isinstance(step, Wake):

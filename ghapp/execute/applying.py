@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from ghapp.engine.processes.capacity import slot
 from ghapp.engine.session import ApplyRun, Session
 from ghapp.execute.activity import Activity
-from ghapp.execute.assessment import Assessment, assess, assess_with_hooks
+from ghapp.execute.assessment import Assessment, assess
 from ghapp.execute.attempt import Attempt
+from ghapp.execute.divergence import plan_afresh
 from ghapp.execute.hooks import run_hooks
 from ghapp.execute.readiness import await_readiness
 from ghapp.execute.target import Run, Target
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 _ERRORED = "errored.tfstate"
 
 
-def apply(target: Target, run: Run, admit: Admit) -> ApplyEnded:
+def apply(target: Target, run: Run, admit: Admit, approved: ComponentReport | None = None) -> ApplyEnded:
     """`admit` gets the fresh plan, if it has changes, just before the engine would apply it.
 
     Raises Cancelled if it says no, or the run is stopped first. Nothing has then been changed.
@@ -41,18 +42,18 @@ def apply(target: Target, run: Run, admit: Admit) -> ApplyEnded:
         else:
             with slot(run.scratch, applying=True, cancel=run.cancel):
                 run.on_update(attempt.report("planning"))
-                ended = _plan_and_apply(attempt, admit)
+                ended = _plan_and_apply(attempt, admit, approved)
     except Cancelled:
         attempt.conclude(attempt.report("skipped"))
         raise
     return replace(ended, report=attempt.conclude(ended.report))
 
 
-def _plan_and_apply(attempt: Attempt, admit: Admit) -> ApplyEnded:
+def _plan_and_apply(attempt: Attempt, admit: Admit, approved: ComponentReport | None) -> ApplyEnded:
     with _closing_quietly() as opened:
         try:
             session = opened.enter_context(attempt.session(preview=False))
-            fresh = assess_with_hooks(attempt, session)
+            fresh = plan_afresh(attempt, session, approved)
         except Cancelled:
             raise
         except Exception as error:
@@ -85,7 +86,7 @@ def _closing_quietly() -> Iterator[ExitStack]:
 def _run_engine(attempt: Attempt, session: Session, fresh: Assessment) -> ApplyEnded:
     """Never raises: from here on, how it ended must be reported."""
     assert fresh.run
-    report = fresh.report
+    report = replace(fresh.report, divergence=None)
     try:
         with attempt.phase("apply") as span, attempt.watching(span, report.changes) as activity:
             live = replace(report, status="applying")

@@ -19,7 +19,7 @@ from ghapp.lifecycle.states import Lack
 from ghapp.model.changes import Changes
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
-from ghapp.plan.changes import summarise
+from ghapp.plan.changes import DETAILED, summarise
 from ghapp.plan.comparison.digest import Digester
 from ghapp.plan.document import Plan, load
 from ghapp.policy.protection import excesses, protected, unprotected
@@ -88,7 +88,7 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
     report = attempt.report("changes", new=not plan.has_state, relay=run.relay, toolchain=session.toolchain())
     if misplaced := _misplaced_state(attempt, session, report.new):
         return Assessment(replace(report, status="failed", new=False, notices=(misplaced,)))
-    digester = _digester(attempt, session)
+    digester = _digester(attempt, session, plan)
     report = _described(attempt, session, report, plan, digester)
     assert report.changes
     idle = report.changes.no_changes
@@ -100,10 +100,10 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
         diagnostics=attempt.diagnostics(run.diagnostics),
         notices=(*report.notices, *([warning] if warning else ())),
         obstacle=warning,
-        digest=digester.digest(plan),
+        digest=digester.digest(),
     )
     if attempt.run.on_unabridged:
-        everything = summarise(plan, attempt.redactor_for(plan, "all"), digester, detailed=None)
+        everything = summarise(plan, attempt.redactor, digester, detailed=None, laid_out=DETAILED)
         attempt.run.on_unabridged(replace(report, changes=everything))
     return Assessment(report, run, plan)
 
@@ -123,8 +123,8 @@ def _described(
 ) -> ComponentReport:
     target = attempt.target
     with attempt.phase("summary"):
-        attempt.learn(plan)
-        changes = summarise(plan, attempt.redactor, digester)
+        attempt.learn(plan, session)
+        changes = summarise(plan, attempt.redactor, digester, laid_out=DETAILED if attempt.run.layout else 0)
     downloaded, whole = protections.downloaded(attempt, session, changes)
     in_code = (*target.protections, *downloaded)
     # What could not be checked counts as protected.
@@ -132,6 +132,7 @@ def _described(
     return replace(
         report,
         changes=changes,
+        upgrades=target.upgrades(),
         protected=protected(changes, (*target.remembered, *in_code), patterns, attempt.redactor.whole),
         unprotected=unprotected(in_code, changes),
         module_protections=downloaded,
@@ -141,12 +142,13 @@ def _described(
     )
 
 
-def _digester(attempt: Attempt, session: Session) -> Digester:
+def _digester(attempt: Attempt, session: Session, plan: Plan) -> Digester:
     target = attempt.target
     root = session.root
     names = configuration_files((file.name for file in root.iterdir()), session.toolchain().engine)
     code = b"\n".join(read_regular(root / name, follow=True) or b"" for name in names).decode(errors="replace")
-    return Digester(attempt.run.digest_key, str(target.checkout.resolve()), target.guards.volatile, root_code=code)
+    given = [value for name, value in target.environment.items() if name.startswith("TF_VAR_")]
+    return Digester(plan, attempt.run.digest_key, str(target.checkout.resolve()), target.guards.volatile, code, given)
 
 
 def disposable_state(target: Target, run: Run) -> Notice | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from msgspec import DecodeError
+from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
@@ -27,6 +27,7 @@ from ghapp.model.settings import Values
 from ghapp.plan.diagnostics import from_event
 from ghapp.plan.document import Plan
 from ghapp.plan.redaction.redactor import Redactor
+from ghapp.plan.redaction.sources import Sensitivity
 
 logger = logging.getLogger(__name__)
 
@@ -79,35 +80,62 @@ class Attempt:
 
     @property
     def redactor(self) -> Redactor:
-        """Until a plan shows what is marked, only what is committed is shown, whatever `values` says."""
+        """Until a plan shows what is marked, `values: all` would hide too little."""
         return self._redactor or self._wary
+
+    @property
+    def _values(self) -> Values:
+        return self.target.guards.values or ("public" if self.run.public else "private")
 
     @cached_property
     def _wary(self) -> Redactor:
-        return self.redactor_for(None, "committed")
+        return self._redactor_for(None, "private" if self._values == "all" else self._values)
 
     @cached_property
     def _committed(self) -> list[str]:
-        return [*self.target.committed(), self._variables["TF_VAR_operation"]]
+        """With what Planpost itself gives the engine: the operation, the workspace and the names of the files."""
+        component = self.target.component
+        given = (self._variables["TF_VAR_operation"], component.workspace, str(self.target.checkout.resolve()))
+        settings = [f"{name} = {json.encode(value).decode()}" for name, value in self._settings()]
+        return [*self.target.committed(), *settings, " ".join((*given, component.name, *component.inputs))]
 
-    def redactor_for(self, plan: Plan | None, values: Values) -> Redactor:
-        target, run = self.target, self.run
-        hidden = [*target.secrets, *secrets.credentials(target.environment)]
-        hidden += secrets.credentials(target.init_environment)
-        outside = secrets.variable_values(target.environment)
-        return Redactor(plan, self._committed, values, hidden, outside, run.digest_key if run.lasting_key else b"")
+    @cached_property
+    def _sensitivity(self) -> Sensitivity:
+        return self.target.sensitivity()
 
-    def learn(self, plan: Plan) -> None:
+    def _settings(self) -> Iterator[tuple[str, str]]:
+        yield from (*self.target.guards.env.items(), *self.target.variables.items())
+        for setting in self.target.component.backend_config:
+            name, _, value = setting.partition("=")
+            yield name, value
+
+    def _redactor_for(self, plan: Plan | None, values: Values, modules: Iterable[Path] = ()) -> Redactor:
+        target, run, committed = self.target, self.run, self._committed
+        environment = {**target.init_environment, **target.environment}
+        found = secrets.inherited(environment, lambda value: any(value in text for text in committed))
+        return Redactor(
+            plan,
+            committed,
+            values,
+            secrets=[*target.secrets, *found],
+            variables=secrets.variables(target.environment),
+            sensitivity=self._sensitivity,
+            modules=secrets.module_texts(modules),
+            key=run.digest_key if run.lasting_key else b"",
+        )
+
+    def learn(self, plan: Plan, session: Session) -> None:
         if self._redactor:
             self._redactor.learn(plan)
         else:
-            self._redactor = self.redactor_for(plan, self.target.guards.values)
+            checkout = self.target.checkout.resolve()
+            downloaded = [each for each in session.modules().values() if not each.is_relative_to(checkout)]
+            self._redactor = self._redactor_for(plan, self._values, downloaded)
 
     def learn_state(self, content: bytes | None) -> None:
         """For secrets that no plan has shown, such as those that an apply has just made."""
         with suppress(DecodeError):  # encrypted
-            marked = secrets.marked_in_state(content or b"{}")
-            self.redactor.learn_outputs({"state": {"sensitive": True, "value": marked}})
+            self.redactor.learn_state(*secrets.read_state(content or b"{}"))
 
     def learn_stored_state(self, session: Session) -> bool:
         """Says whether it could be read."""
@@ -148,7 +176,7 @@ class Attempt:
 
     def diagnostics(self, raw: Iterable[RawDiagnostic]) -> tuple[Diagnostic, ...]:
         path = self.target.component.path
-        return tuple(dict.fromkeys(self.redactor.diagnostic(from_event(each, path)) for each in raw))
+        return tuple(dict.fromkeys(self.redactor.diagnostics([from_event(each, path) for each in raw])))
 
     def report(self, status: Status, **fields: Any) -> ComponentReport:
         target = self.target
@@ -183,7 +211,7 @@ class Attempt:
 
     def _safely(self, message: str) -> str:
         if "_committed" not in vars(self):
-            self._committed = []  # reading the inputs may be what failed
+            self._committed, self._sensitivity = [], {}  # reading the inputs may be what failed
         return self.redactor.text(message)
 
     def conclude(self, report: ComponentReport) -> ComponentReport:

@@ -33,7 +33,7 @@ def execute(step: EngineStep, target: Target, run: Run, send: Send) -> EngineRes
                 dataclasses.replace(target, pinned=step.pinned),
                 dataclasses.replace(run, on_update=on_update),
             )
-            return apply(pinned, followed, lambda fresh: send(FreshPlan(fresh)))
+            return apply(pinned, followed, lambda fresh: send(FreshPlan(fresh)), step.approved)
         return plan(target, run)
     except Cancelled:
         return Stopped(step.name)

@@ -41,7 +41,7 @@ class Journal:
         """A finished plan or apply, as the comment has it."""
 
     def values(self, report: ComponentReport) -> None:
-        """A finished plan with every unmarked value, if `wants_values`."""
+        """A finished plan in full detail and laid out, if `wants_values`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +72,7 @@ class Workspace:
     digest_key: bytes
     access: Callable[[Component, Purpose], Access]
     rescue: Callable[[str, bytes], Notice]  # keeps a component's errored.tfstate, and says how to get it
+    is_public: Callable[[], bool]
     journal: Journal = field(default_factory=Journal)
     relay: bool = True
     stop_planning: Event = field(default_factory=Event)
@@ -107,11 +108,13 @@ class Workspace:
 
     def _batch(self, purpose: Purpose) -> _Batch:
         if purpose not in self._batches:
+            public = self.is_public()
             self.scratch.mkdir(parents=True, exist_ok=True)
             directory, journal = Path(mkdtemp(prefix=f"{purpose}-", dir=self.scratch)), self.journal
             run = Run(
                 scratch=directory / "engine",
                 digest_key=self.digest_key,
+                public=public,
                 relay=self.relay,
                 disposable_checkout=True,
                 cancel=self.stop_planning if purpose == "plan" else self.stop_applying,

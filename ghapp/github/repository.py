@@ -47,6 +47,9 @@ class Repository:
     def default_branch(self) -> str:
         return str(self.api.get(self.path)["default_branch"])
 
+    def is_public(self) -> bool:
+        return not self.api.get(self.path)["private"]
+
     def has_branch(self, branch: str) -> bool:
         return self.api.find(f"{self.path}/branches/{quote(branch, safe='')}") is not None
 

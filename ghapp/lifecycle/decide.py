@@ -7,7 +7,7 @@ from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState, Row
 from ghapp.lifecycle.records import remembered
-from ghapp.lifecycle.states import Applying, NotPlanned, Planned, Queued
+from ghapp.lifecycle.states import Applying, NotPlanned, Planned, Queued, plan_to_apply
 from ghapp.lifecycle.steps import (
     Accept,
     Admit,
@@ -170,4 +170,8 @@ def _carry_out(state: PullState, facts: Facts, request: gates.Request) -> Steps:
     graph = queries.run_graph(rows.values(), facts)
     later_destroys = () if request.continue_on_error else [name for name in graph.destroys if name in unfinished][1:]
     ready = (name for name in idle if name not in later_destroys and graph.before[name].isdisjoint(unfinished))
-    return [Apply(needs=_APPLY, pinned=idle[name], **_work(facts, rows[name])) for name in ready]
+    approved = {name: plan_to_apply(queued[name]) for name in idle if request.authority != "heal"}
+    return [
+        Apply(needs=_APPLY, pinned=idle[name], approved=approved.get(name), **_work(facts, rows[name]))
+        for name in ready
+    ]

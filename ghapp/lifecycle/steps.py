@@ -46,6 +46,7 @@ class Apply(_EngineStep, frozen=True, kw_only=True):
     """Makes a fresh plan, sends it as `FreshPlan`, and applies it only if told to."""
 
     pinned: Toolchain | None = None
+    approved: ComponentReport | None = None  # to tell why the fresh plan differs from it, if it does
 
 
 class ForceUnlock(_EngineStep, frozen=True, kw_only=True):

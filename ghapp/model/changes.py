@@ -11,6 +11,8 @@ DESTRUCTIVE: frozenset[Action] = frozenset({"delete", "replace", "forget", "unkn
 # The order in which a reviewer should meet them.
 SEVERITY: tuple[Action, ...] = ("unknown", "delete", "replace", "forget", "update", "create", "import", "move")
 
+WideningKind = Literal["principal", "action", "resource", "open", "public"]
+
 SENSITIVE = "(sensitive)"
 HIDDEN = "(hidden)"
 UNKNOWN = "(known after apply)"
@@ -53,6 +55,15 @@ class NodePool(Struct, frozen=True, kw_only=True, omit_defaults=True):
     after: tuple[str, str] | None = None
 
 
+class Widening(Struct, frozen=True, omit_defaults=True):
+    """Access that the change grants: a new principal, a wildcard, a rule open to the world, or a public bucket."""
+
+    kind: WideningKind
+    path: str
+    value: str
+    scope: tuple[str, ...] = ()  # ports, or a role
+
+
 class ResourceChange(Struct, frozen=True, omit_defaults=True, gc=False):
     address: str
     action: Action
@@ -68,6 +79,10 @@ class ResourceChange(Struct, frozen=True, omit_defaults=True, gc=False):
     attributes: tuple[AttributeChange, ...] = ()
     mark: str = ""  # short keyed hash of this one change, to tell what differs between two plans
     attribute_marks: tuple[tuple[str, str, str], ...] = ()  # path, and the same for its old and new value
+    caller_marks: tuple[tuple[str, str], ...] = ()  # paths whose new values name the caller, and that name's mark
+    checkout_paths: tuple[str, ...] = ()  # those that change because they hold the checkout's absolute path
+    widens: tuple[Widening, ...] = ()
+    layout: tuple[str, ...] = ()  # the lines that the engine would print, when they were asked for
 
 
 class OutputChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -75,6 +90,7 @@ class OutputChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
     action: Action
     attributes: tuple[AttributeChange, ...] = ()
     mark: str = ""
+    caller_marks: tuple[str, ...] = ()  # of the caller's names that its new value holds
 
 
 class Unlisted(Struct, frozen=True, omit_defaults=True):
@@ -107,12 +123,19 @@ class Diagnostic(Struct, frozen=True, kw_only=True, omit_defaults=True):
     end_line: int | None = None
 
 
+class FailedCheck(Struct, frozen=True, omit_defaults=True):
+    address: str
+    messages: tuple[str, ...] = ()
+
+
 class Changes(Struct, frozen=True, kw_only=True, omit_defaults=True):
     counts: Counts = Counts()
     resources: tuple[ResourceChange, ...] = ()
     outputs: tuple[OutputChange, ...] = ()
     drift: tuple[ResourceChange, ...] = ()  # changed outside the engine; not planned changes
     unlisted: tuple[Unlisted, ...] = ()
+    failed_checks: tuple[FailedCheck, ...] = ()
+    caller_marks: tuple[str, ...] = ()  # of the names that the plan's credentials go by
     no_changes: bool = False
     partial: bool = False  # the plan errored, so these are lower bounds
     omitted: int = 0  # rows of `resources` that were dropped to save space

@@ -15,7 +15,7 @@ class Guards(Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     destroy: bool = True
     heal: bool = False
-    values: Values = "committed"
+    values: Values | None = None  # None leaves it to the repository's visibility
     volatile: tuple[str, ...] = ()
     env: dict[str, str] = {}
     hooks: Hooks = Hooks()

@@ -21,6 +21,15 @@ class Toolchain(Struct, frozen=True):
     providers: dict[str, str] = {}  # source address to version
 
 
+class Upgrade(Struct, frozen=True):
+    """A version, or a constraint on one, that the change edits. None where the code names none."""
+
+    kind: Literal["engine", "provider", "module"]
+    name: str
+    before: str | None
+    after: str | None
+
+
 class Excess(Struct, frozen=True):
     """A limit that the plan exceeds."""
 
@@ -66,9 +75,11 @@ class ComponentReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     notices: tuple[Notice, ...] = ()  # why it waits, was skipped or refused; warnings
     downstream: tuple[str, ...] = ()  # components that read outputs which this plan changes
     difference: Difference | None = None
+    divergence: Notice | None = None  # why this fresh plan was not the approved one
     progress: Progress | None = None  # set once an apply has begun
     digest: str | None = None  # set only on a whole plan that could be applied
     toolchain: Toolchain | None = None
+    upgrades: tuple[Upgrade, ...] = ()
     age: int | None = None  # seconds, when an earlier result was kept
     timings: dict[str, float] = {}  # seconds by phase
     relay: Literal["used", "fell_back"] | None = None

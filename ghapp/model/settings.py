@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 EngineName = Literal["opentofu", "terraform"]
-Values = Literal["committed", "all"]
+Values = Literal["committed", "public", "private", "all"]  # each shows more than the one before
 Count = Annotated[int, Meta(ge=0)]
 Duration = Annotated[str, Meta(pattern=r"^[1-9][0-9]*[smhd]$", description="Such as 90s, 10m, 6h or 1d.")]
 Execution = Annotated[Literal["local"], Meta(description="Says that HCP Terraform only stores the state.")]
@@ -115,6 +115,7 @@ class Entry(Section, frozen=True, kw_only=True):
     apply: ApplyOverride = ApplyOverride()
     protect: tuple[str, ...] = ()
     limits: Limits = Limits()
+    values: Values | None = None
     volatile: tuple[str, ...] = ()
     env: dict[str, str] = {}
     hooks: Hooks = Hooks()
@@ -130,7 +131,7 @@ class Config(Section, frozen=True):
     ignore: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
     limits: Limits = Limits()
-    values: Values = "committed"
+    values: Values | None = None
     volatile: tuple[str, ...] = ()
     timeout: Duration = "12h"
     env: dict[str, str] = {}

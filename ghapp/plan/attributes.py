@@ -1,21 +1,19 @@
 """Compares two values, and lists what differs by path, fit to show."""
 
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Container, Sequence
 from itertools import zip_longest
 from typing import Any
 
 from ghapp.model.changes import HIDDEN, SENSITIVE, UNKNOWN, AttributeChange
 from ghapp.plan.addresses import Path, step
+from ghapp.plan.alignment import align, essence
 from ghapp.plan.document import encode
 from ghapp.plan.redaction.redactor import Redactor
 from ghapp.plan.sides import Sensitive, Unknown
 from ghapp.plan.structure import Plain, from_json, from_yaml
 
 _CONTEXT = 2
-_ALIGNED = 2000  # aligning takes quadratic time, so longer stretches are compared by position
 _CONTAINERS = (dict, list)
-_BLANKS: tuple[Any, ...] = (None, "", [], {})
 _BLANK_LITERALS = (None, '""', "[]", "{}")
 
 Found = list[AttributeChange]
@@ -27,26 +25,46 @@ class Comparer:
         self._steps: dict[tuple[str, bool], str] = {}
         self._literals: dict[str, str] = {}
 
-    def attributes(self, before: Any, after: Any, forces: Sequence[Path] = ()) -> Found:
-        """Of a resource. Its top-level names come from the provider's schema, so they are no secret."""
+    def attributes(
+        self, before: Any, after: Any, forces: Sequence[Path] = (), written: Container[str] | None = None
+    ) -> Found:
+        """Of a resource. Its top-level names come from the provider's schema, so they are no secret.
+
+        `written` are those that the code sets, if known. When any other is recomputed, its old value is left out.
+        """
         found: Found = []
-        if not isinstance(after, dict) or not isinstance(before, dict | None):
+        if before is None:
+            return self.created(after)
+        if not isinstance(after, dict) or not isinstance(before, dict):
             self._compare("", before, after, forces, found)
             return found
-        if before is None:
-            for name, new in after.items():
-                if type(new) is not Unknown:
-                    self._one_side(name, new, False, found, added=True)
-            return found
+        after = self._redactor.guarded(after)
+        before = self._redactor.guarded(before)
         for name in after if after.keys() >= before.keys() else before | after:
             old, new = before.get(name), after.get(name)
-            if old != new or (type(old) is not str and old is not None):
+            recomputed = type(new) is Unknown and (name == "id" if written is None else name not in written)
+            if recomputed and not (forces and _beneath(forces, name)):
+                found.append(AttributeChange(name, None if old is None else '"…"', UNKNOWN))
+            elif old != new or (type(old) is not str and old is not None):
                 self._compare(name, old, new, _beneath(forces, name) if forces else (), found)
         return _significant(found)
 
+    def created(self, after: Any) -> Found:
+        found: Found = []
+        if type(after) is not dict:
+            self._compare("", None, after, (), found)
+            return found
+        for name, new in self._redactor.guarded(after).items():
+            if type(new) is str and "\n" not in new and not new.startswith(("{", "[")):
+                found.append(AttributeChange(name, None, self.literal(new)))
+            elif new is not None and type(new) is not Unknown:
+                self._one_side(name, new, False, found, added=True)
+        return _without_repeated_tags(found) if "tags_all" in after else found
+
     def value(self, name: str, before: Any, after: Any) -> Found:
         found: Found = []
-        self._compare(name, before, after, (), found)
+        old, new = (self._redactor.guarded({name: side})[name] for side in (before, after))
+        self._compare(name, old, new, (), found)
         return found
 
     def path(self, path: Path) -> str:
@@ -55,7 +73,7 @@ class Comparer:
 
     def bare(self, value: Any) -> str | None:
         """A name or a number, without quotes."""
-        return (self._redactor.veil(value) or value) if isinstance(value, str) else self._literal(value)
+        return (self._redactor.veil(value) or value) if isinstance(value, str) else self.literal(value)
 
     def _compare(self, path: str, old: Any, new: Any, forces: Sequence[Path], found: Found) -> None:
         if old == new and encode(old) == encode(new):  # Python alone takes 1 for true
@@ -75,17 +93,20 @@ class Comparer:
                 return None
         if kind is Unknown and not _is_short(old) and type(old) is str:
             return found.append(AttributeChange(path, '"…"', UNKNOWN, bool(forces)))
-        found.append(AttributeChange(path, self._literal(old), self._literal(new), bool(forces)))
+        found.append(AttributeChange(path, self.literal(old), self.literal(new), bool(forces)))
         return None
 
     def _maps(self, path: str, old: dict[str, Any], new: dict[str, Any], forces: Sequence[Path], found: Found) -> None:
+        old, new = self._redactor.guarded(old), self._redactor.guarded(new)
         for key in old | new:
-            child = path + self._step(key, departing=key not in new)
-            self._compare(child, old.get(key), new.get(key), _beneath(forces, key) if forces else (), found)
+            was, now = old.get(key), new.get(key)
+            if type(was) is not str or was != now:
+                child = path + self._step(key, departing=key not in new)
+                self._compare(child, was, now, _beneath(forces, key) if forces else (), found)
 
     def _lists(self, path: str, old: list[Any], new: list[Any], forces: Sequence[Path], found: Found) -> None:
         """Items are paired by content, so that one added to a set does not seem to change those after it."""
-        for _, olds, news in _align([essence(item) for item in old], [essence(item) for item in new]):
+        for _, olds, news in align([essence(item) for item in old], [essence(item) for item in new]):
             for was, now in zip_longest(olds, news):
                 index = was if now is None else now
                 pair = (None if was is None else old[was], None if now is None else new[now])
@@ -94,7 +115,7 @@ class Comparer:
     def _one_side(self, path: str, value: Any, forces: bool, found: Found, *, added: bool) -> None:
         """Every leaf of a value that only one side has."""
         kind = type(value)
-        if kind is str and ("\n" in value or value.startswith(("{", "["))) and not self._redactor.is_marked(value):
+        if kind is str and ("\n" in value or value.startswith(("{", "["))) and self._redactor.can_split(value):
             if document := from_json(value):
                 return self._one_side(path, document, forces, found, added=added)
             if "\n" in value:
@@ -102,13 +123,14 @@ class Comparer:
                 return found.append(AttributeChange(path, forces=forces, lines=lines))
         if kind is dict:
             departing = not added and not path.endswith("]")  # what stands in a list is usually a block
-            for key, child in value.items():
-                self._one_side(path + self._step(key, departing), child, forces, found, added=added)
+            for key, child in self._redactor.guarded(value).items():
+                if child is not None:
+                    self._one_side(path + self._step(key, departing), child, forces, found, added=added)
         elif kind is list and not all(map(_is_short, value)):
             for index, child in enumerate(value):
                 self._one_side(f"{path}[{index}]", child, forces, found, added=added)
         elif value is not None and (kind is not list or value):
-            literal = self._literal(value)
+            literal = self.literal(value)
             found.append(
                 AttributeChange(path, None, literal, forces) if added else AttributeChange(path, literal, None, forces)
             )
@@ -119,7 +141,7 @@ class Comparer:
         multiline = "\n" in old or "\n" in new
         if not multiline and not new.startswith(("{", "[")):
             return False
-        if self._redactor.is_marked(old) or self._redactor.is_marked(new):
+        if not (self._redactor.can_split(old) and self._redactor.can_split(new)):
             found.append(AttributeChange(path, SENSITIVE, SENSITIVE, forces))
             return True
         documents: tuple[Any, Any] | None = (from_json(old), from_json(new))
@@ -138,25 +160,25 @@ class Comparer:
 
     def _lines(self, old: str, new: str) -> tuple[str, ...]:
         olds, news = old.splitlines(), new.splitlines()
-        stretches = list(_align(olds, news))
+        stretches = list(align(olds, news))
         if all(equal for equal, _, _ in stretches):
             return ()
         lines: list[str] = []
         for position, (equal, was, now) in enumerate(stretches):
             if not equal:
-                lines += [*(f"-{self._line(olds[i])}" for i in was), *(f"+{self._line(news[i])}" for i in now)]
+                lines += [*(f"-{self.line(olds[i])}" for i in was), *(f"+{self.line(news[i])}" for i in now)]
                 continue
             head = now[: _CONTEXT if position else 0]
             tail = now[len(head) :][-_CONTEXT:] if position < len(stretches) - 1 else range(0)
             gap = [" …"] if len(head) + len(tail) < len(now) else []
-            lines += [*(f" {self._line(news[i])}" for i in head), *gap, *(f" {self._line(news[i])}" for i in tail)]
+            lines += [*(f" {self.line(news[i])}" for i in head), *gap, *(f" {self.line(news[i])}" for i in tail)]
         return tuple(lines)
 
-    def _line(self, line: str) -> str:
+    def line(self, line: str) -> str:
         veil = self._redactor.veil(line)
         return line.removesuffix(line.lstrip()) + veil if veil else line
 
-    def _literal(self, value: Any) -> str | None:
+    def literal(self, value: Any) -> str | None:
         kind = type(value)
         if kind is str:
             if (literal := self._literals.get(value)) is None:
@@ -167,7 +189,7 @@ class Comparer:
         if kind is Plain:
             return self._redactor.veil(value.text) or value.text or "null"
         if kind is list and all(map(_is_short, value)):
-            return "[" + ", ".join(self._literal(item) or "null" for item in value) + "]"
+            return "[" + ", ".join(self.literal(item) or "null" for item in value) + "]"
         if kind in _CONTAINERS:
             return "[…]" if kind is list else "{…}" if value else "{}"
         if value is None or kind is bool:
@@ -181,28 +203,23 @@ class Comparer:
         return text
 
 
-def essence(value: Any) -> bytes:
-    """Equal for values that differ only as null does from empty, which providers swap freely."""
-    return encode(_without_blanks(value))
-
-
-def _without_blanks(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: kept for key, child in value.items() if (kept := _without_blanks(child)) not in _BLANKS}
-    return [_without_blanks(child) for child in value] if type(value) is list else value
-
-
 def _significant(found: Found) -> Found:
-    """Without swaps of null and empty, or the AWS provider's repetition of `tags`, unless that leaves nothing."""
-    tags = {each.path.replace("tags", "tags_all", 1) for each in found if each.path.startswith(("tags.", "tags["))}
+    """Without swaps of null and empty, unless that leaves nothing."""
     return [
         each
-        for each in found
+        for each in _without_repeated_tags(found)
         if each.forces
         or each.lines
         or each.only
-        or (each.path not in tags and not (each.before in _BLANK_LITERALS and each.after in _BLANK_LITERALS))
+        or each.before not in _BLANK_LITERALS
+        or each.after not in _BLANK_LITERALS
     ] or found
+
+
+def _without_repeated_tags(found: Found) -> Found:
+    """The AWS provider's `tags_all` is `tags` together with the default ones."""
+    tags = {each.path.replace("tags", "tags_all", 1) for each in found if each.path.startswith(("tags.", "tags["))}
+    return [each for each in found if each.forces or each.path not in tags] if tags else found
 
 
 def _is_short(value: Any) -> bool:
@@ -212,21 +229,3 @@ def _is_short(value: Any) -> bool:
 def _beneath(paths: Sequence[Path], key: str | int) -> list[Path]:
     """The empty path is a whole value, and so covers every key."""
     return [path[1:] for path in paths if not path or path[0] == key]
-
-
-def _align(old: Sequence[Any], new: Sequence[Any]) -> Iterator[tuple[bool, range, range]]:
-    """Stretches of both sequences in order, and whether each pair is equal."""
-    shorter = min(len(old), len(new))
-    start = next((i for i in range(shorter) if old[i] != new[i]), shorter)
-    trailing = next((i for i in range(shorter - start) if old[-1 - i] != new[-1 - i]), shorter - start)
-    was, now = range(start, len(old) - trailing), range(start, len(new) - trailing)
-    if start:
-        yield True, range(start), range(start)
-    if len(was) * len(now) > 1 and max(len(was), len(now)) <= _ALIGNED:
-        matcher = SequenceMatcher(None, old[was.start : was.stop], new[now.start : now.stop])
-        for tag, old_from, old_to, new_from, new_to in matcher.get_opcodes():
-            yield tag == "equal", was[old_from:old_to], now[new_from:new_to]
-    elif was or now:
-        yield False, was, now
-    if trailing:
-        yield True, range(was.stop, len(old)), range(now.stop, len(new))

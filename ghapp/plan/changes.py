@@ -1,6 +1,9 @@
 """Turns a plan into changes that are fit to show."""
 
 from collections import Counter
+from collections.abc import Container
+from functools import cache
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import structs
@@ -18,15 +21,19 @@ from ghapp.model.changes import (
     ResourceChange,
     Unlisted,
 )
-from ghapp.plan.addresses import Path
-from ghapp.plan.attributes import Comparer, essence
-from ghapp.plan.clusters import LAYOUTS, node_pools
+from ghapp.plan.addresses import Path, block_of
+from ghapp.plan.attributes import Comparer
 from ghapp.plan.comparison.digest import Digester
-from ghapp.plan.data_stores import DATA_STORES
+from ghapp.plan.diagnostics import failed_checks
 from ghapp.plan.document import Change, Plan, Resource, decode
-from ghapp.plan.kubernetes import MANIFEST, field, without_server_fields
+from ghapp.plan.layout import Layout
 from ghapp.plan.leaves import true_paths
 from ghapp.plan.redaction.redactor import Redactor
+from ghapp.plan.resources.access import grants_access, widenings
+from ghapp.plan.resources.clusters import LAYOUTS, node_pools
+from ghapp.plan.resources.data_stores import DATA_STORES
+from ghapp.plan.resources.drift import Drift
+from ghapp.plan.resources.kubernetes import MANIFEST, field, without_server_fields
 from ghapp.plan.sides import mask, sides
 
 DETAILED = 1000
@@ -42,39 +49,59 @@ _ACTIONS: dict[tuple[str, ...], Action] = {
     ("forget", "create"): "replace",
     ("create", "forget"): "replace",
 }
-_PASSIVE = (("no-op",), ("open",), ("read",))
-_COMPARED = frozenset({"create", "update", "replace", "unknown"})
+_COMPARED: frozenset[Action] = frozenset({"create", "update", "replace", "unknown"})
+_ORDINARY = frozenset({"create", "update", "delete"})
 _DESCRIBED = frozenset({MANIFEST, *LAYOUTS, *DATA_STORES})
+
+ByAction = dict[Action, list[Resource]]
+Compared = dict[Action, list[tuple[AttributeChange, ...]]]
 
 
 def summarise(
-    plan: Plan, redactor: Redactor, digester: Digester | None = None, detailed: int | None = DETAILED
+    plan: Plan,
+    redactor: Redactor,
+    digester: Digester | None = None,
+    detailed: int | None = DETAILED,
+    *,
+    laid_out: int | None = 0,
 ) -> Changes:
-    """Rows come most severe first. Only the first `detailed` of them get their attributes compared; None is all."""
-    describer = _Describer(redactor, digester)
-    resources, undetailed = describer.rows(plan.resource_changes, detailed)
-    drifted = [each for each in plan.resource_drift if _has_drifted(each.change)]
-    outputs = tuple(
-        describer.output(name, change) for name, change in plan.output_changes.items() if change.actions != ("no-op",)
-    )
-    pending = describer.pending(plan)
+    """Rows come most severe first. Only the first `detailed` of them get their attributes compared; None is all.
+
+    The same goes for `laid_out` and the engine's layout.
+    """
+    resources = _by_action(plan.resource_changes)
+    drifted = _by_action(Drift(plan).changed_outside() if plan.resource_drift else [])
+    while True:
+        # Comparing can find a secret, of which a value that was compared earlier may be a copy.
+        revision, describer = redactor.revision, _Describer(redactor, digester)
+        compared, compared_drift = describer.compare(resources, detailed), describer.compare(drifted, detailed)
+        outputs = describer.outputs(plan)
+        for resource in islice(chain.from_iterable(resources.values()), laid_out):
+            redactor.decide(resource.address, resource.change)
+        if redactor.revision == revision:
+            break
+        redactor.label_keys()
+    rows, pending = describer.rows(resources, compared, laid_out), describer.pending(plan)
     return Changes(
         counts=_counts(plan),
-        resources=resources,
+        resources=rows,
         outputs=outputs,
-        drift=_Describer(redactor, None).rows(drifted, detailed)[0],
-        unlisted=(*pending, *describer.upstream(plan)),
-        no_changes=not (resources or outputs or pending or plan.errored),
+        drift=_Describer(redactor, None, drift=True).rows(drifted, compared_drift),
+        unlisted=(*pending, *describer.upstream()),
+        failed_checks=failed_checks(plan, redactor),
+        caller_marks=digester.caller_marks() if digester else (),
+        no_changes=not (rows or outputs or pending or plan.errored),
         partial=plan.errored,
-        undetailed=undetailed,
+        undetailed=sum(len(resources[action]) - len(compared[action]) for action in _COMPARED),
         incomplete=not plan.complete and not plan.errored,
     )
 
 
-def _has_drifted(change: Change) -> bool:
-    if change.actions == ("update",):
-        return essence(decode(change.before)) != essence(decode(change.after))
-    return change.actions not in _PASSIVE
+def _by_action(resources: list[Resource]) -> ByAction:
+    found: dict[Action | None, list[Resource]] = {action: [] for action in (*SEVERITY, None)}
+    for resource in resources:
+        found[_ACTIONS.get(resource.change.actions) or _other_action(resource)].append(resource)
+    return {action: found[action] for action in SEVERITY}
 
 
 def _counts(plan: Plan) -> Counts:
@@ -85,8 +112,13 @@ def _counts(plan: Plan) -> Counts:
     return Counts(steps["create"], steps["update"], steps["delete"], imports, steps["forget"])
 
 
+@cache
+def _is_special(resource_type: str) -> bool:
+    return resource_type in _DESCRIBED or grants_access(resource_type)
+
+
 def _other_action(resource: Resource) -> Action | None:
-    if resource.change.actions not in _PASSIVE:
+    if not resource.change.is_passive:
         return "unknown"
     if resource.change.importing:
         return "import"
@@ -94,38 +126,43 @@ def _other_action(resource: Resource) -> Action | None:
 
 
 class _Describer:
-    def __init__(self, redactor: Redactor, digester: Digester | None) -> None:
-        self._redactor = redactor
-        self._digester = digester
+    def __init__(self, redactor: Redactor, digester: Digester | None, *, drift: bool = False) -> None:
+        self._redactor, self._digester, self._drift = redactor, digester, drift
         self._comparer = Comparer(redactor)
+        self._layout = Layout(redactor, self._comparer)
         self._paths: dict[bytes, tuple[list[Path], tuple[str, ...]]] = {}
 
-    def rows(self, resources: list[Resource], detailed: int | None) -> tuple[tuple[ResourceChange, ...], int]:
-        """The rows, and how many of them went without attributes."""
-        by_action: dict[Action | None, list[Resource]] = {action: [] for action in (*SEVERITY, None)}
-        for resource in resources:
-            by_action[_ACTIONS.get(resource.change.actions) or _other_action(resource)].append(resource)
-        rows: list[ResourceChange] = []
-        remaining = len(resources) if detailed is None else detailed
-        undetailed = 0
-        for action in SEVERITY:
-            group = by_action[action]
-            compared = group[:remaining] if action in _COMPARED else []
-            rows += [self._row(resource, action, self._attributes(resource)) for resource in compared]
-            rows += [self._row(resource, action, ()) for resource in group[len(compared) :]]
-            remaining -= len(compared)
-            undetailed += len(group) - len(compared) if action in _COMPARED else 0
-        if self._digester:
-            ordered = (resource for action in SEVERITY for resource in by_action[action])
-            rows = [self._marked(self._digester, *each) for each in zip(rows, ordered, range(len(rows)), strict=True)]
-        return tuple(rows), undetailed
+    def compare(self, resources: ByAction, detailed: int | None) -> Compared:
+        """The attributes of the first resources of each action."""
+        compared: Compared = {}
+        for action, group in resources.items():
+            compared[action] = list(map(self._attributes, group[:detailed])) if action in _COMPARED else []
+            detailed = detailed and detailed - len(compared[action])
+        return compared
 
-    def output(self, name: str, change: Change) -> OutputChange:
+    def rows(self, resources: ByAction, compared: Compared, laid_out: int | None = 0) -> tuple[ResourceChange, ...]:
+        rows: list[ResourceChange] = []
+        for action, group in resources.items():
+            attributes = compared[action]
+            rows += [self._row(resource, action, each) for resource, each in zip(group, attributes, strict=False)]
+            rows += [self._row(resource, action, ()) for resource in group[len(attributes) :]]
+        ordered = list(chain.from_iterable(resources.values()))
+        if self._digester:
+            rows = [self._marked(self._digester, *each) for each in zip(rows, ordered, range(len(rows)), strict=True)]
+        rows[:laid_out] = map(self._laid_out, rows[:laid_out], ordered)
+        return tuple(rows)
+
+    def outputs(self, plan: Plan) -> tuple[OutputChange, ...]:
+        return tuple(self._output(*each) for each in plan.output_changes.items() if each[1].actions != ("no-op",))
+
+    def _output(self, name: str, change: Change) -> OutputChange:
+        self._redactor.focus(f"output.{name}", change)
         return OutputChange(
             name=name,
             action=_ACTIONS.get(change.actions, "unknown"),
             attributes=tuple(self._comparer.value(name, *sides(change)) or self._remarked(change, name)),
             mark=self._digester.output_mark(name, change) if self._digester else "",
+            caller_marks=tuple(mark for _, mark in self._digester.callers_in(change)) if self._digester else (),
         )
 
     def pending(self, plan: Plan) -> list[Unlisted]:
@@ -133,7 +170,7 @@ class _Describer:
         reads = [
             Unlisted(shown(each.address), "read", digester.resource_mark(each) if digester else "")
             for each in plan.resource_changes
-            if each.change.actions == ("read",)
+            if each.change.actions == ("read",) and not each.idle
         ]
         return reads + [
             Unlisted(
@@ -144,16 +181,19 @@ class _Describer:
             for each in plan.action_invocations
         ]
 
-    def upstream(self, plan: Plan) -> list[Unlisted]:
+    def upstream(self) -> list[Unlisted]:
         if not self._digester:
             return []
         return [
             Unlisted(self._redactor.planned_address(reference), "upstream", self._digester.value_mark(reference, value))
-            for reference, value in self._digester.upstream(plan).items()
+            for reference, value in self._digester.upstream.items()
         ]
 
     def _row(self, resource: Resource, action: Action, attributes: tuple[AttributeChange, ...]) -> ResourceChange:
         change, shown = resource.change, self._redactor.planned_address
+        ordinary = action in _ORDINARY and not (change.importing or resource.previous_address or resource.deposed)
+        if ordinary and not _is_special(resource.type):
+            return ResourceChange(shown(resource.address), action, resource.action_reason, attributes=attributes)
         unusual = action == "unknown" or (action == "replace" and change.actions != ("delete", "create"))
         row = ResourceChange(
             shown(resource.address),
@@ -162,16 +202,29 @@ class _Describer:
             resource.previous_address and shown(resource.previous_address),
             resource.deposed,
             change.actions if unusual else (),
-            (self._comparer.bare(change.importing.id or None) or HIDDEN) if change.importing else None,
+            self._imported(resource) if change.importing else None,
             self._forcing(change)[1] if action == "replace" else (),
             attributes=attributes,
         )
+        if action != "delete" and grants_access(resource.type) and not self._drift:
+            self._redactor.focus(resource.address, change)
+            row = structs.replace(row, widens=widenings(resource.type, *sides(change), self._comparer.bare))
         return self._described(row, resource) if resource.type in _DESCRIBED else row
+
+    def _imported(self, resource: Resource) -> str:
+        assert resource.change.importing
+        self._redactor.focus(resource.address, resource.change)
+        return self._comparer.bare(resource.change.importing.id or None) or HIDDEN
+
+    def _laid_out(self, row: ResourceChange, resource: Resource) -> ResourceChange:
+        lines = self._layout.resource(row, *sides(resource.change, resource.type), self._forcing(resource.change)[0])
+        return structs.replace(row, layout=lines)
 
     def _described(self, row: ResourceChange, resource: Resource) -> ResourceChange:
         if resource.type in DATA_STORES:
             destroyed = "delete" in resource.change.actions
             return structs.replace(row, holds=DATA_STORES[resource.type]) if destroyed else row
+        self._redactor.focus(resource.address, resource.change)
         before, after = sides(resource.change, resource.type)
         if resource.type in LAYOUTS:
             return structs.replace(row, pools=node_pools(resource.type, before, after, self._comparer.bare))
@@ -185,13 +238,19 @@ class _Describer:
         return structs.replace(row, kubernetes=KubernetesObject(kind, name or HIDDEN, namespace), holds=holds)
 
     def _marked(self, digester: Digester, row: ResourceChange, resource: Resource, position: int) -> ResourceChange:
-        marks = digester.attribute_marks(resource) if position < _MARKED_ROWS and row.action in _COMPARED else []
+        change, mark = resource.change, digester.resource_mark(resource)
+        if position >= _MARKED_ROWS or row.action not in _COMPARED:
+            return structs.replace(row, mark=mark)
+
+        def shown(path: Path) -> str:
+            return self._comparer.path(_outside_marks(path, change))
+
         return structs.replace(
             row,
-            mark=digester.resource_mark(resource),
-            attribute_marks=tuple(
-                (self._comparer.path(_outside_marks(path, resource.change)), old, new) for path, old, new in marks
-            ),
+            mark=mark,
+            attribute_marks=tuple((shown(path), old, new) for path, old, new in digester.attribute_marks(resource)),
+            caller_marks=tuple((shown(path), caller) for path, caller in digester.callers_in(change)),
+            checkout_paths=tuple(map(shown, digester.moved_with_checkout(change))),
         )
 
     def _attributes(self, resource: Resource) -> tuple[AttributeChange, ...]:
@@ -199,14 +258,20 @@ class _Describer:
         before, after = sides(change, resource.type)
         if after is None:
             return ()
+        self._redactor.focus(resource.address, change)
+        if before is None and resource.type != MANIFEST:
+            return tuple(self._comparer.created(after))
         if resource.type == MANIFEST:
             drifted = field(before, "manifest") == field(after, "manifest")
             before, after = (without_server_fields(side, keep_object=drifted) for side in (before, after))
         forces = self._forcing(change)[0] if len(change.actions) > 1 else ()
-        found = self._comparer.attributes(before, after, forces)
+        found = self._comparer.attributes(before, after, forces, self._written(resource))
         if before is not None and change.before_sensitive != change.after_sensitive:
             found += self._remarked(change)
         return tuple(found)
+
+    def _written(self, resource: Resource) -> Container[str] | None:
+        return self._redactor.configuration.expressions(block_of(resource.address))
 
     def _remarked(self, change: Change, *root: str) -> list[AttributeChange]:
         """Values that stay the same while they become, or cease to be, sensitive."""

@@ -1,21 +1,22 @@
 """What a plan's `configuration` tells about where values come from."""
 
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from msgspec import DecodeError, Raw, Struct, field, json
 
 from ghapp.model.errors import PlanpostError
-from ghapp.plan.document import Plan
+from ghapp.plan.document import Plan, decode
 
-
-class Expression(Struct):
-    references: list[str] = []
+_MODULES = re.compile(r"(?:module\.[^.]+\.)+")
 
 
 class Block(Struct, gc=False):
     address: str = ""
-    for_each_expression: Expression | None = None
+    expressions: Raw = Raw(b"null")
+    for_each_expression: Any = None
     provisioners: list[Raw] | None = None
 
 
@@ -24,7 +25,12 @@ class Declaration(Struct):
     default: Raw = Raw(b"null")
 
 
+class Output(Struct):
+    expression: Any = None
+
+
 class Module(Struct):
+    outputs: dict[str, Output] = {}
     resources: list[Block] = []
     variables: dict[str, Declaration] = {}
     module_calls: dict[str, "Call"] = {}
@@ -32,8 +38,9 @@ class Module(Struct):
 
 class Call(Struct):
     module: Module = field(default_factory=Module)
+    source: str = ""
     expressions: dict[str, Any] = {}
-    for_each_expression: Expression | None = None
+    for_each_expression: Any = None
 
 
 class Provider(Struct):
@@ -41,7 +48,7 @@ class Provider(Struct):
     expressions: dict[str, Any] = {}
 
 
-class Configuration(Struct):
+class Configuration(Struct, dict=True):
     root_module: Module = field(default_factory=Module)
     provider_config: dict[str, Provider] = {}
 
@@ -53,15 +60,45 @@ class Configuration(Struct):
             yield prefix, module
             pending += ((f"{prefix}module.{name}.", call.module) for name, call in module.module_calls.items())
 
-    def for_each_references(self) -> dict[str, list[str]]:
-        """By the address of each resource block and module call. Empty when its keys are literal."""
-        found = {}
+    @property
+    def is_known(self) -> bool:
+        """HCP Terraform's redacted plans come without it."""
+        return bool(self.root_module.resources or self.root_module.module_calls or self.root_module.outputs)
+
+    def expressions(self, block: str) -> dict[str, Any] | None:
+        """By attribute, for a resource block, a module call or a root output. None if the code has no such block."""
+        if block not in self._decoded:
+            found, name = self._blocks.get(block), block.removeprefix("output.")
+            if isinstance(found, Block):
+                self._decoded[block] = decode(found.expressions) or {}
+            elif name != block and name in self.root_module.outputs:
+                self._decoded[block] = {name: self.root_module.outputs[name].expression}
+            else:
+                self._decoded[block] = found.expressions if found else None
+        return self._decoded[block]
+
+    def for_each(self, block: str) -> list[str] | None:
+        """The references of its `for_each`. None if the code has no such block."""
+        found = self._blocks.get(block)
+        return None if found is None else list(references(found.for_each_expression))
+
+    @cached_property
+    def _decoded(self) -> dict[str, dict[str, Any] | None]:
+        return {}
+
+    @cached_property
+    def _blocks(self) -> dict[str, Block | Call]:
+        found: dict[str, Block | Call] = {}
         for prefix, module in self.modules():
-            for block in module.resources:
-                found[prefix + block.address] = (block.for_each_expression or Expression()).references
-            for name, call in module.module_calls.items():
-                found[f"{prefix}module.{name}"] = (call.for_each_expression or Expression()).references
+            found |= {prefix + block.address: block for block in module.resources}
+            found |= {f"{prefix}module.{name}": call for name, call in module.module_calls.items()}
         return found
+
+
+def module_prefix(block: str) -> str:
+    """Of the module that holds a resource block or a module call: `module.a.` for `module.a.module.b`."""
+    found = _MODULES.match(block)
+    return found[0] if found else ""
 
 
 def configuration_of(plan: Plan) -> Configuration:

@@ -1,9 +1,11 @@
-"""The engine's errors and warnings."""
+"""The engine's errors, warnings and failed checks."""
 
 import posixpath
 from typing import Any
 
-from ghapp.model.changes import Diagnostic
+from ghapp.model.changes import Diagnostic, FailedCheck
+from ghapp.plan.document import Plan
+from ghapp.plan.redaction.redactor import Redactor
 
 
 def from_event(raw_diagnostic: dict[str, Any], component_path: str) -> Diagnostic:
@@ -18,6 +20,20 @@ def from_event(raw_diagnostic: dict[str, Any], component_path: str) -> Diagnosti
         file=file,
         line=(where.get("start") or {}).get("line") if file else None,
         end_line=(where.get("end") or {}).get("line") if file else None,
+    )
+
+
+def failed_checks(plan: Plan, redactor: Redactor) -> tuple[FailedCheck, ...]:
+    """`check` blocks, and in an errored plan the conditions of resources, variables and outputs."""
+    failed = [check for check in plan.checks if check.status in ("fail", "error")]
+    return tuple(
+        FailedCheck(
+            redactor.address(instance.address.to_display),
+            tuple(redactor.condition(problem.message) for problem in instance.problems),
+        )
+        for check in failed
+        for instance in check.instances or [check]
+        if instance.status in ("fail", "error")
     )
 
 

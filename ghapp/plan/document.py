@@ -3,11 +3,13 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from ghapp.model.errors import PlanpostError
 
@@ -36,6 +38,10 @@ class Change(Struct, gc=False):
     replace_paths: Raw = _NULL
     importing: Importing | None = None
 
+    @property
+    def is_passive(self) -> bool:
+        return self.actions in (("no-op",), ("open",), ("read",))
+
 
 class Resource(Struct, gc=False):
     address: str
@@ -47,8 +53,13 @@ class Resource(Struct, gc=False):
 
     @property
     def idle(self) -> bool:
-        """OpenTofu lists every ephemeral resource as `open`, even when nothing changes."""
+        """Every plan lists the data sources of `check` blocks, and OpenTofu's list each ephemeral resource."""
+        if self.action_reason == "read_because_check_nested":
+            return True
         return self.change.actions in (("no-op",), ("open",)) and not (self.previous_address or self.change.importing)
+
+    def with_before(self, before: bytes) -> "Resource":
+        return structs.replace(self, change=structs.replace(self.change, before=Raw(before)))
 
 
 class StateResource(Struct, gc=False):
@@ -81,6 +92,23 @@ class Relevant(Struct):
     attribute: list[Any] | None = None
 
 
+class Problem(Struct):
+    message: str = ""
+
+
+class CheckAddress(Struct):
+    to_display: str = ""
+
+
+class Check(Struct):
+    """A `check` block, or a resource, variable or output with conditions; or one instance of it."""
+
+    address: CheckAddress = msgspec.field(default_factory=CheckAddress)
+    status: str = ""
+    problems: list[Problem] = []
+    instances: list["Check"] = []
+
+
 class Plan(Struct):
     format_version: str = ""
     terraform_version: str = ""
@@ -91,17 +119,27 @@ class Plan(Struct):
     output_changes: dict[str, Change] = {}
     action_invocations: list[dict[str, Any]] = []
     relevant_attributes: list[Relevant] = []
+    checks: list[Check] = []
     prior_state: State | None = None
     configuration: Raw = _NULL
     errored: bool = False
     complete: bool = True
+    timestamp: str = ""
+
+    @property
+    def started(self) -> datetime | None:
+        try:
+            return datetime.fromisoformat(self.timestamp)
+        except ValueError:
+            return None
 
     @property
     def has_state(self) -> bool:
         """`prior_state` already holds the planned outputs and imports, so those are no evidence."""
         if any(change.before != _NULL for change in self.output_changes.values()) or self.resource_drift:
             return True
-        if any(each.change.before != _NULL and not each.change.importing for each in self._managed()):
+        known = (each.change for each in self.resource_changes if each.change.before != _NULL)
+        if any(change.actions not in (("read",), ("open",)) and not change.importing for change in known):
             return True
         imported = {each.address for each in self.resource_changes if each.change.importing}
         return any(each.mode == "managed" and each.address not in imported for each in self.state_resources())
@@ -113,8 +151,14 @@ class Plan(Struct):
             yield from module.resources
             modules += module.child_modules
 
-    def _managed(self) -> Iterator[Resource]:
-        return (each for each in self.resource_changes if each.change.actions not in (("read",), ("open",)))
+
+class _RenderedPlan(Struct):
+    """The form that the engine prints from, and that HCP Terraform serves as a redacted plan."""
+
+    plan_format_version: str
+    resource_changes: list[Resource] | None = None
+    resource_drift: list[Resource] | None = None
+    output_changes: dict[str, Change] | None = None
 
 
 _plans = msgspec.json.Decoder(Plan)
@@ -128,7 +172,7 @@ def load(data: bytes, source: str) -> Plan:
         raise too_large(source)
     data = _as_utf8(data)
     try:
-        plan = _plans.decode(data if data.isascii() else data.decode())
+        plan = _decoded(data if data.isascii() else data.decode())
     except RecursionError:
         raise PlanpostError(f"{source} {_TOO_DEEP}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -137,6 +181,23 @@ def load(data: bytes, source: str) -> Plan:
     if not is_plan or plan.format_version.partition(".")[0] not in ("0", "1"):
         raise PlanpostError(f"{source} {_diagnose(data, None)}.")
     return plan
+
+
+def _decoded(data: bytes | str) -> Plan:
+    with suppress(msgspec.ValidationError):
+        if (plan := _plans.decode(data)).format_version:
+            return plan
+    try:
+        rendered = msgspec.json.decode(data, type=_RenderedPlan)
+    except msgspec.ValidationError:
+        return _plans.decode(data)
+    return Plan(
+        format_version=rendered.plan_format_version,
+        planned_values=Raw(b"{}"),
+        resource_changes=rendered.resource_changes or [],
+        resource_drift=rendered.resource_drift or [],
+        output_changes=rendered.output_changes or {},
+    )
 
 
 def split(data: bytes) -> list[bytes]:
@@ -158,7 +219,8 @@ def whole_configuration(plan: Plan) -> Any:
 
 def configuration_text(plan: Plan) -> str:
     """With its escapes undone, so that its words are those of the code."""
-    return encode(whole_configuration(plan)).decode()
+    text = bytes(plan.configuration)
+    return (encode(whole_configuration(plan)) if b"\\u" in text else text).decode()
 
 
 def _unreadable() -> PlanpostError:

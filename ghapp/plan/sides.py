@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ghapp.plan.document import Change, decode
-from ghapp.plan.kubernetes import CREDENTIAL_TYPES, credential_mask
+from ghapp.plan.resources.kubernetes import CREDENTIAL_TYPES, credential_mask
 
 
 class Sensitive(Struct, frozen=True, tag=True):
@@ -25,7 +25,10 @@ def sides(change: Change, resource_type: str = "") -> tuple[Any, Any]:
     before, after = decode(change.before), decode(change.after)
     if unknown := mask(bytes(change.after_unknown)):
         after = _with_unknowns(after, unknown)
-    masks = [mask(bytes(change.before_sensitive)), mask(bytes(change.after_sensitive))]
+    marks = bytes(change.before_sensitive), bytes(change.after_sensitive)
+    if resource_type not in CREDENTIAL_TYPES and b"true" not in marks[0] and b"true" not in marks[1]:
+        return before, after
+    masks = [mask(each) for each in set(marks)]
     if resource_type in CREDENTIAL_TYPES:
         masks += (credential_mask(resource_type, before), credential_mask(resource_type, after))
     for each in masks:

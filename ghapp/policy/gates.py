@@ -11,7 +11,6 @@ from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport
-from ghapp.plan.comparison.difference import volatile_candidates
 from ghapp.policy.approval import Showing, approvals, latest, objectors, was_shown
 from ghapp.policy.commands import Command
 from ghapp.policy.destroying import destroy_refusal
@@ -244,11 +243,10 @@ def plan_is_unchanged(conditions: Conditions, candidate: Candidate) -> Notice | 
     plan, fresh = candidate.plan, candidate.latest_plan
     if fresh.digest == plan.digest:
         return None
-    volatile = list(volatile_candidates(plan.changes, fresh.changes)) if plan.changes and fresh.changes else []
     if conditions.request.authority == "heal":
         return notice("pulls.heal_changed")
     asked = conditions.request.authority == "terminal"
-    return notice("stack.not_confirmed" if asked else "gates.plan_changed", volatile=volatile)
+    return notice("stack.not_confirmed" if asked else "gates.plan_changed", why=fresh.divergence)
 
 
 # What no approval and no option can lift. The comment names these before anyone asks.

@@ -11,6 +11,8 @@ from ghapp.model.guards import Guards
 from ghapp.model.settings import Apply, Config, Entry, Hooks, Limits, seconds
 
 _INPUT = "TF_VAR_"
+# Left unset it is `public` or `private`, so only those that are as strict as both come before it.
+_OPENNESS = ("committed", "public", None, "private", "all")
 
 
 def guards_for(config: Config, component: Component, aliases: Iterable[Component] = ()) -> Guards:
@@ -37,7 +39,7 @@ def guards_for(config: Config, component: Component, aliases: Iterable[Component
         limits=Limits(**{action: _limit(config, entries, action) for action in ("create", "update", "delete")}),
         destroy=all(entry.destroy for entry in entries),
         heal=all(entry.heal for entry in entries),
-        values=config.values,
+        values=min((entry.values or config.values for entry in entries), key=_OPENNESS.index),
         volatile=(*config.volatile, *(path for path in own[0].volatile if all(path in e.volatile for e in entries))),
         env=config.env | {name: value for entry in own for name, value in entry.env.items()},
         hooks=Hooks(
@@ -105,7 +107,7 @@ def _only_guards(config: Config) -> object:
         names = ("protect", "limits", "volatile", "timeout", "hooks", "apply", *more)
         return [_without_inputs(layer.env), *(getattr(layer, name) for name in names)]
 
-    own = ("enabled", "destroy", "heal", "wait")
+    own = ("enabled", "destroy", "heal", "wait", "values")
     entries = [(entry.path, guarding(entry, *own)) for entry in config.components]
     plain = guarding(Entry(path=""), *own)
     return guarding(config, "ignore", "values", "drift"), [each for each in entries if each[1] != plain]

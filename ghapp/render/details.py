@@ -26,6 +26,12 @@ def lines(attributes: Sequence[AttributeChange]) -> list[str]:
     return forcing + others
 
 
+def sign(line: str) -> str:
+    """For a line of the engine's layout: the sign that `lines` would give it."""
+    first, _, rest = line.lstrip().partition(" ")
+    return {"+": "+", "-": "-", "~": "!", "-/+": "-", "+/-": "-"}.get(first, " ") if rest else " "
+
+
 def _lines(change: AttributeChange, note: str) -> list[str]:
     path, before, after = change.path or "value", change.before, change.after
     if change.lines:

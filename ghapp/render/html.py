@@ -24,6 +24,7 @@ from ghapp.render.wording import plural
 _FOREIGN_TAG = re.compile(r"<(?!/?(?:details|details open|summary|sub|br|code|b)>)")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 _ALERT = re.compile(r"<blockquote>\n<p>\[!(CAUTION|WARNING|IMPORTANT|NOTE|TIP)\]\s*")
+_PLAIN = re.compile(r"[ -%'-;=?-~]*").fullmatch
 _LINE_TAGS = {"+": "<ins>{}</ins>", "-": "<del>{}</del>", "!": "<mark>{}</mark>", "@": "<b>{}</b>"}
 
 
@@ -60,6 +61,11 @@ def fragment(markdown: str) -> str:
     return _ALERT.sub(lambda alert: f'<blockquote class="{alert[1].lower()}">\n<p>', text)
 
 
+def layout(lines: Sequence[str]) -> str:
+    tagged = (_LINE_TAGS.get(details.sign(line), "{}").format(_text(line.expandtabs(4))) for line in lines)
+    return '<pre class="diff">' + "\n".join(tagged) + "</pre>"
+
+
 @cache
 def stylesheet() -> str:
     return files("ghapp.templates").joinpath("report/report.css").read_text(encoding="utf-8")
@@ -71,13 +77,15 @@ def _listing(section: Section) -> str:
     explained = any(map(section.notes, {cause(each): each for each in section.resources}.values())) or bool(protected)
     rows = []
     for resource in section.resources:
-        key = cause(resource), resource.address in protected
+        key = (cause(resource), True) if protected and resource.address in protected else cause(resource)
         if (note := notes.get(key)) is None:
             note = notes[key] = parser().renderInline("; ".join(section.notes(resource)))
         name = f"<code>{_text(resource.address.removeprefix(prefix))}</code>"
         if resource.kubernetes:
             name += f" {_text(kubernetes_name(resource.kubernetes))}"
-        if resource.attributes:
+        if resource.layout:
+            name = f"<details><summary>{name}</summary>{layout(resource.layout)}</details>"
+        elif resource.attributes:
             name = _folded(name, resource.attributes)
         why = f"<td>{note}</td>" if explained else ""
         result = "" if results is None else f"<td>{section.result(resource)}</td>"
@@ -113,4 +121,4 @@ def _line(line: str) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(printable(text), quote=False)
+    return text if _PLAIN(text) else escape(printable(text), quote=False)

@@ -45,8 +45,9 @@ def _component(component: ComponentReport) -> dict[str, Any]:
         "incomplete": changes.incomplete,
         "omitted": changes.omitted,
         "undetailed": changes.undetailed,
-        "outputs": [structs.replace(output, mark="") for output in changes.outputs],
+        "outputs": [structs.replace(output, mark="", caller_marks=()) for output in changes.outputs],
         "drift": _resources(changes.drift),
+        "failed_checks": changes.failed_checks,
         "reads": [each.address for each in changes.unlisted if each.kind == "read"],
         "invocations": [each.address for each in changes.unlisted if each.kind == "invoke"],
         "protections": [structs.replace(each, fingerprint="") for each in component.protected],
@@ -68,6 +69,7 @@ _AS_THEY_ARE = (
     "progress",
     "digest",
     "toolchain",
+    "upgrades",
     "age",
     "timings",
     "relay",
@@ -75,7 +77,9 @@ _AS_THEY_ARE = (
 
 
 def _resources(resources: tuple[ResourceChange, ...]) -> list[ResourceChange]:
-    unmarked = [structs.replace(each, mark="", attribute_marks=()) if each.mark else each for each in resources]
+    unmarked = [
+        structs.replace(each, mark="", attribute_marks=(), caller_marks=()) if each.mark else each for each in resources
+    ]
     return sorted(unmarked, key=attrgetter("address"))
 
 

@@ -43,6 +43,7 @@ class Listing:
         split = sum(1 for resource in resources if resource.action in DESTRUCTIVE)
         self._halves = {True: resources[:split], False: resources[split:]}
         self._runs: dict[tuple[bool, bool], list[Run]] = {}
+        self._ranges: dict[int, bool] = {}
         self._cells: dict[tuple[int, int], tuple[str, str, str, str]] = {}
 
     def write(self, allowance: Allowance) -> Iterator[str]:
@@ -65,11 +66,16 @@ class Listing:
     def _instances(self, runs: list[Run], allowance: Allowance) -> str:
         """The addresses behind folded rows, where the row itself does not tell them."""
         lines = []
-        for run in [run for run in runs if len(run) > 1 and not _is_range(run)][: allowance.details]:
+        for run in [run for run in runs if len(run) > 1 and not self._is_range(run)][: allowance.details]:
             addresses = (each.address.removeprefix(self._section.prefix) for each in run[: allowance.lines])
             shown = [f"{run[0].action} {clip(address, allowance.width)}" for address in addresses]
             lines += shown + [f"… and {len(run) - len(shown):,} more"] * (len(shown) < len(run))
         return _folded("Instances in folded rows", fence("\n".join(map(printable, lines)))) if lines else ""
+
+    def _is_range(self, run: Run) -> bool:
+        if id(run) not in self._ranges:
+            self._ranges[id(run)] = _is_range(run)
+        return self._ranges[id(run)]
 
     def _rows(self, *, destructive: bool, fold: bool) -> list[Run]:
         if (destructive, fold) not in self._runs:
@@ -112,7 +118,7 @@ class Listing:
         if key not in self._cells:
             notes = section.notes(resource)
             if len(run) > 1:
-                name = _run_name(run, section.prefix)
+                name = _run_name(run, section.prefix, ranged=self._is_range(run))
             else:
                 name = code(clip(resource.address.removeprefix(section.prefix), _LONGEST_ADDRESS))
                 name += f"<br>{code(kubernetes_name(resource.kubernetes))}" if resource.kubernetes else ""
@@ -211,9 +217,9 @@ def _is_range(run: Run) -> bool:
     )
 
 
-def _run_name(run: Run, prefix: str) -> str:
+def _run_name(run: Run, prefix: str, *, ranged: bool) -> str:
     first, count = run[0].address.removeprefix(prefix), f"**×\xa0{len(run):,}**"
-    if _is_range(run):
+    if ranged:
         last = run[-1].address.rpartition("[")[2]
         return f"{code(f'{first[:-1]}…{last}')} {count}"
     return f"{code(ANY_KEY.sub('[*]', first))} {count}"

@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from msgspec import json
 
-from ghapp.model.changes import DESTRUCTIVE, HIDDEN, UNKNOWN, Action, Diagnostic, NodePool, ResourceChange
+from ghapp.model.changes import DESTRUCTIVE, HIDDEN, UNKNOWN, Action, Diagnostic, NodePool
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport, Report
 from ghapp.render import notices
 from ghapp.render.allowance import Allowance
 from ghapp.render.escaping import clip, clip_markdown, code, codes, fence, prose, table_row
 from ghapp.render.listing import diff, entries
+from ghapp.render.risks import risks
 from ghapp.render.sections import Section, sections
 from ghapp.render.templates import environment
 from ghapp.render.totals import FINISHED, headline, known_progress, phrase, tally
@@ -38,7 +39,7 @@ class Outline:
         self.protected = _gather(pending, lambda each: each.protected)
         self.excesses = _gather(pending, lambda each: each.excesses)
         self.alerts = [notices.markdown(each) for each in report.alerts]
-        self.risks = _worded(pending, _risks)
+        self.risks = _worded(components, risks)
         self.errors = _gather(components, lambda each: _diagnostics(each, "error"))
         self.warnings = _gather(components, lambda each: _diagnostics(each, "warning"))
         self.failures = _worded([each for each in components if each.status == "failed"], _notices)
@@ -115,7 +116,7 @@ def state(component: ComponentReport, *, aged: bool = True) -> str:
 
 
 def _hides_values(section: Section) -> bool:
-    """Whether a placeholder for an uncommitted value is among the first things shown."""
+    """Whether a placeholder for a suspect value is among the first things shown."""
     changes = section.changes
     attributes = [each for resource in changes.resources[:200] for each in resource.attributes]
     attributes += (each for output in changes.outputs for each in output.attributes)
@@ -161,7 +162,9 @@ def _worded(components: Sequence[ComponentReport], items: Callable[[ComponentRep
 
 
 def _diagnostics(component: ComponentReport, severity: str) -> list[Diagnostic]:
-    return [each for each in component.diagnostics if each.severity == severity]
+    """A failed check has a warning of its own."""
+    said = ("Check block assertion failed",) if component.changes and component.changes.failed_checks else ()
+    return [each for each in component.diagnostics if each.severity == severity and each.summary not in said]
 
 
 def _diagnostic(diagnostic: Diagnostic, most: int | None) -> str:
@@ -185,42 +188,16 @@ def _notices(component: ComponentReport) -> Iterator[Notice]:
         yield notice("plan.replace_requested", addresses=component.replace)
     if component.difference:
         yield notice("plan.difference", **json.decode(json.encode(component.difference)))
+    if component.upgrades:
+        yield notice("plan.upgrades", upgrades=json.decode(json.encode(component.upgrades)))
+    if changes and component.status == "changes" and any(each.checkout_paths for each in changes.resources):
+        yield notice("plan.checkout_path")
     if component.downstream:
         yield notice("plan.downstream", names=component.downstream)
     if progress and progress.in_flight and component.status == "applying":
         yield notice("plan.in_flight", running=sorted(progress.in_flight.items(), key=lambda each: -each[1]))
     if progress and component.status == "failed":
         yield notice("plan.partly_applied", done=progress.done, failed=progress.failed, total=progress.total)
-
-
-def _risks(component: ComponentReport) -> Iterator[Notice]:
-    """Worth a second look, without standing in the way."""
-    resources = component.changes.resources if component.changes else ()
-    stores: dict[tuple[str, Action], list[str]] = {}
-    for resource in [each for each in resources if each.holds or each.pools]:
-        if resource.holds:
-            stores.setdefault((resource.holds, resource.action), []).append(resource.address)
-        elif resource.action in ("replace", "delete") and "forget" not in resource.steps and not resource.deposed:
-            yield _lost_nodes(resource)
-    for (kind, action), addresses in stores.items():
-        yield notice("plan.data_loss", addresses=addresses, kind=kind, done=DONE[action])
-    if component.unprotected:
-        yield notice("plan.unprotected", addresses=component.unprotected)
-
-
-def _lost_nodes(resource: ResourceChange) -> Notice:
-    sizes = [pool.before for pool in resource.pools if pool.before]
-    return notice(
-        "plan.lost_nodes",
-        address=resource.address,
-        done=DONE[resource.action],
-        nodes=_size(sizes[0]) if len(sizes) == 1 else None,
-        gap=resource.action == "replace" and not resource.steps,
-    )
-
-
-def _size(size: tuple[str, str]) -> str:
-    return size[0] if size[0] == size[1] else f"{size[0]} to {size[1]}"
 
 
 def pool_table(section: Section, allowance: Allowance) -> str:

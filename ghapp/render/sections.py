@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from itertools import groupby
 from operator import attrgetter
 
 from ghapp.model.changes import DESTRUCTIVE, SEVERITY, Changes, KubernetesObject, ResourceChange
@@ -14,7 +15,7 @@ _RANK = {action: rank for rank, action in enumerate(SEVERITY)}
 _row = attrgetter(
     "address", "action", "reason", "previous_address", "deposed", "steps", "forces", "kubernetes", "pools"
 )
-cause = attrgetter("action", "reason", "previous_address", "deposed", "steps", "forces", "imported")
+cause = attrgetter("action", "reason", "previous_address", "deposed", "steps", "forces", "imported", "checkout_paths")
 
 
 class Section:
@@ -78,7 +79,9 @@ def sections(components: Sequence[ComponentReport], *, exact: bool) -> list[Sect
 
 
 def by_severity(resources: Sequence[ResourceChange]) -> list[ResourceChange]:
-    return sorted(resources, key=lambda resource: _RANK[resource.action])
+    actions = [action for action, _ in groupby(map(attrgetter("action"), resources))]
+    in_order = actions == sorted(actions, key=SEVERITY.index)
+    return list(resources) if in_order else sorted(resources, key=lambda resource: _RANK[resource.action])
 
 
 def kubernetes_name(manifest: KubernetesObject) -> str:
@@ -114,4 +117,5 @@ def _content(component: ComponentReport, exact: bool) -> Hashable:
 
 
 def values(changes: Changes) -> Hashable:
-    return tuple(each.attributes for each in changes.resources), tuple(each.attributes for each in changes.outputs)
+    resources = tuple((each.attributes, each.layout) for each in changes.resources)
+    return resources, tuple(each.attributes for each in changes.outputs)

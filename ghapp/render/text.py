@@ -37,7 +37,7 @@ def _listing(section: Section, color: bool) -> str:
     notes: dict[Hashable, str] = {}
     lines = []
     for resource in section.resources:
-        key = cause(resource), resource.address in protected
+        key = (cause(resource), True) if protected and resource.address in protected else cause(resource)
         if (note := notes.get(key)) is None:
             phrases = "; ".join(section.notes(resource))
             note = notes[key] = phrases and "  " + paint(f"({from_markdown(phrases, color=False)})", DIM, color)
@@ -46,7 +46,9 @@ def _listing(section: Section, color: bool) -> str:
         if results is not None:
             note += f"  [{section.result(resource)}]"
         lines.append(f"{labels[resource.action]} {printable(resource.address.removeprefix(prefix))}{note}")
-        if resource.attributes:
+        if resource.layout:
+            lines += ["", *(f"    {_laid_out(line, color)}".rstrip() for line in resource.layout), ""]
+        elif resource.attributes:
             lines += _attributes(resource.attributes, color)
     changes = section.changes
     if attributes := [attribute for output in changes.outputs for attribute in output.attributes]:
@@ -58,6 +60,11 @@ def _listing(section: Section, color: bool) -> str:
             f"  Attributes are left out for {plural(changes.undetailed, 'resource')}; --format html has them all."
         )
     return "\n".join(lines)
+
+
+def _laid_out(line: str, color: bool) -> str:
+    style = _LINE_STYLES.get(details.sign(line).strip())
+    return paint(printable(line.expandtabs(4)), style or "", color and bool(style))
 
 
 def _attributes(attributes: Sequence[AttributeChange], color: bool) -> list[str]:

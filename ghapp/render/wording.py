@@ -59,6 +59,8 @@ def why(resource: ResourceChange, prefix: str = "") -> list[str]:
         phrases.append(f"forced by {codes(resource.forces, 5)}")
     elif resource.reason and (resource.action != "forget" or resource.reason.startswith("forgot")):
         phrases.append(_REASONS.get(resource.reason) or prose(resource.reason.replace("_", " ")))
+    if resource.checkout_paths:
+        phrases.append(f"the checkout's own path is in {codes(resource.checkout_paths, 3)}")
     if resource.action == "forget":
         phrases.append("leaves the state, and keeps existing")
     if resource.action == "replace" and resource.steps:

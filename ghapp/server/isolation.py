@@ -11,6 +11,7 @@ from ghapp.engine.cache import cache_directory
 from ghapp.engine.processes import sandbox
 from ghapp.engine.processes.environment import allow_listed
 from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.execute.secrets import granted
 from ghapp.execute.workspace import Access, Purpose
 from ghapp.github.api import web_url
 from ghapp.github.app import App
@@ -57,11 +58,12 @@ def access_for(settings: Settings, app: App, site: Site) -> Callable[[Component,
         names = tuple(sorted(module.split("/")[1] for module in modules if module.startswith(f"{owner}/")))
         token = reading(names).token() if names else None
         init = _module_access(web_url(settings.api_url), token) if token else {}
+        tokens = (token, init["GIT_CONFIG_VALUE_0"].split()[-1]) if token else ()
         return Access(
             environment=allow_listed(os.environ) | allowance.env,
             sandbox=_sandbox(allowance) if settings.sandbox else None,
             init_environment=init,
-            secrets=(token, init["GIT_CONFIG_VALUE_0"].split()[-1]) if token else (),
+            secrets=(*granted(allowance.env), *tokens),
         )
 
     return access

@@ -1,7 +1,10 @@
 """Summaries of plans that the workflow made itself."""
 
+import json
+
 import pytest
 
+from tests.plan.plans import change, document
 from tests.support.action import plan_json
 
 
@@ -56,3 +59,19 @@ def test_token_of_another_account_is_noticed(opened):
     ran = opened[1](plans="network/plan.json", login="other[bot]")
     assert ran.code == 1
     assert "Set the input `login`" in ran.log
+
+
+@pytest.mark.parametrize(
+    ("private", "values", "shown"), [(True, "", True), (False, "", False), (False, "private", True)]
+)
+def test_identifiers_are_shown_as_the_repository_is_private(action_world, tmp_path, private, values, shown):
+    role = "arn:aws:iam::210987654321:role/deploy"
+    (tmp_path / "plan.json").write_text(json.dumps(document(change("x.y", "create", None, {"role": role}))))
+    action_world.door.secret = ""
+    repository = action_world.start()
+    repository.private = private
+    pull = repository.open_pull("change", {"notes.txt": "Anything\n"})
+    [event] = action_world.door.events()
+    action_world.door.job(*event, plans=str(tmp_path / "plan.json"), values=values)
+    [comment] = pull.bot_comments
+    assert (role in comment.body) == shown

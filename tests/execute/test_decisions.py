@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ghapp.execute.secrets import credentials
+from ghapp.execute.secrets import inherited
 
 
 @given(st.text("abcdefXYZ0123456789", min_size=6))
@@ -15,7 +15,7 @@ def test_credentials_are_found_however_they_are_given(secret):
         "DATABASE_URL": f"postgres://app:{secret}@db/app",
         "GIT_CONFIG_VALUE_0": f"Authorization: Basic {secret}",
     }.items():
-        assert secret in credentials({name: value})
+        assert secret in inherited({name: value}, lambda value: True)
 
 
 def test_what_only_points_at_a_credential_is_not_one():
@@ -25,4 +25,4 @@ def test_what_only_points_at_a_credential_is_not_one():
         "KEYBOARD": "dvorak",
         "USE_TOKEN": "true",
     }
-    assert list(credentials(environment)) == []
+    assert list(inherited(environment, lambda value: True)) == []

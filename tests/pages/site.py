@@ -147,7 +147,8 @@ def held(name, number, stage="applied", **fields):
 def change(address, action="update", value="large", mark=None, **fields):
     before = None if action == "create" else '"small"'
     attributes = () if action == "delete" else (AttributeChange("size", before, f'"{value}"'),)
-    return ResourceChange(address, action, mark=mark or f"{address} {value}", **{"attributes": attributes} | fields)
+    defaults = {"attributes": attributes, "layout": (f"  # {action}",)}
+    return ResourceChange(address, action, mark=mark or f"{address} {value}", **defaults | fields)
 
 
 def plan(name, *resources, **fields):
@@ -163,7 +164,7 @@ def plan(name, *resources, **fields):
 def as_commented(report):
     """The same plan with its new values hidden."""
     resources = tuple(
-        replace(each, attributes=tuple(replace(attribute, after=HIDDEN) for attribute in each.attributes))
+        replace(each, layout=(), attributes=tuple(replace(attribute, after=HIDDEN) for attribute in each.attributes))
         for each in report.changes.resources
     )
     return replace(report, changes=replace(report.changes, resources=resources))

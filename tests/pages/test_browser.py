@@ -40,7 +40,10 @@ def test_run_page_needs_access(world, page):
     assert sign_in(page, url, "reviewer").status == 200
     assert page.url == url
     expect(page.locator("h1")).to_have_text("Add a token #1")
-    expect(page.locator(".change pre")).to_contain_text(UNCOMMITTED)
+    expect(page.locator(".change > pre")).to_contain_text("input.name = (hidden)")
+    page.get_by_text("As the engine prints it").click()
+    expect(page.locator(".layout pre")).to_contain_text("+ password = (sensitive value)")
+    assert UNCOMMITTED not in page.content()
     assert page.evaluate("document.cookie") == ""
     assert "correct-horse" not in page.content()
     page.get_by_role("link", name="Log").click()

@@ -9,7 +9,7 @@ from ghapp.model.report import Progress
 from ghapp.server.pages import archive
 from tests.pages.site import as_commented, change, large_plan, plan
 
-NOT_STORED = "are not stored for"
+NOT_STORED = "is not stored for"
 
 
 def addresses(answer):
@@ -28,8 +28,9 @@ def link(answer, rel):
         ({"digest": None, "status": "applied"}, {}, True),
         ({}, {"digest": "another"}, False),
         ({"digest": None, "status": "applied"}, {"changes": plan("db", change("a.b", mark="another")).changes}, False),
+        ({}, {"changes": plan("db", change("a.b", layout=())).changes}, False),
     ],
-    ids=["same plan", "applied since", "another digest", "another plan than the applied one"],
+    ids=["same plan", "applied since", "another digest", "another plan than the applied one", "unredacted"],
 )
 def test_whole_values_are_shown_only_for_the_present_plan(shelf, reviewer, present, stored, shown):
     whole = plan("db", change("a.b"))
@@ -49,14 +50,14 @@ def test_drift_that_has_gone_is_not_brought_back(shelf, reviewer):
 
 
 def test_row_with_a_hidden_key_keeps_its_protection_and_progress(shelf, reviewer):
-    hidden, plain = "a.b[hidden-1234]", 'a.b["customer"]'
+    hidden = "a.b[hidden-1234]"
     protected = (Protected(address=hidden, action="delete"),)
     commented = plan("db", change(hidden, "delete", mark="m"), protected=protected)
     live = replace(commented, status="applying", progress=Progress(total=1, in_flight={hidden: 5}))
     shelf.pull(1, live)
-    shelf.journal(1, values=[plan("db", change(plain, "delete", mark="m"))])
+    shelf.journal(1, values=[plan("db", change(hidden, "delete", mark="m"))])
     answer = reviewer.get(f"{shelf.path}/pull/1")
-    assert addresses(answer) == [plain]
+    assert addresses(answer) == [hidden]
     assert "<strong>protected</strong>" in answer.text
     assert ">running for 5 s</span>" in answer.text
 

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from ghapp.cli import main
 from ghapp.model.report import ComponentReport, Report
 from ghapp.plan.changes import summarise
+from ghapp.plan.comparison.digest import Digester
 from ghapp.plan.document import load
 from ghapp.plan.redaction.redactor import Redactor
 from ghapp.render import details, html, markdown, text
@@ -44,8 +45,8 @@ def plan_of(*changes, **rest):
     return load(json.dumps(document(*changes, **rest)).encode(), "plan.json")
 
 
-def changes_of(plan, committed=None, values="committed", digester=None):
-    return summarise(plan, Redactor(plan, committed, values), digester)
+def changes_of(plan, committed=None, values="private", key=None, **options):
+    return summarise(plan, Redactor(plan, committed, values), key and Digester(plan, key, "/checkout"), **options)
 
 
 def diff_of(before, after, committed=None, **more):

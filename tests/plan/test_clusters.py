@@ -4,8 +4,8 @@ import msgspec
 import pytest
 
 from ghapp.model.changes import NodePool
-from ghapp.plan.clusters import LAYOUTS
-from ghapp.plan.data_stores import DATA_STORES
+from ghapp.plan.resources.clusters import LAYOUTS
+from ghapp.plan.resources.data_stores import DATA_STORES
 from ghapp.render import markdown
 from tests.plan.plans import Root, change, changes_of, every_format, plan_of, report_of
 from tests.support import tools

@@ -6,15 +6,13 @@ from ghapp.plan.comparison.digest import Digester
 from ghapp.plan.comparison.remainder import is_remainder
 from tests.plan.plans import Root, change, changes_of, plan_of
 
-DIGESTER = Digester(b"key", "/checkout")
-
 
 def update(address="x.y", before=None, after=None, **more):
     return change(address, "update", {"id": "1", "v": 1} | (before or {}), {"id": "1", "v": 2} | (after or {}), **more)
 
 
 def digest(*changes, volatile=(), **rest):
-    return Digester(b"key", "/checkout", volatile).digest(plan_of(*changes, **rest))
+    return Digester(plan_of(*changes, **rest), b"key", "/checkout", volatile).digest()
 
 
 def test_everything_that_would_happen_changes_the_digest():
@@ -49,7 +47,7 @@ def test_everything_that_would_happen_changes_the_digest():
         digest(output_changes={"o": output | {"after": 2}}),
         digest(action_invocations=[{"address": "action.x.y"}]),
         digest(errored=True),
-        Digester(b"other", "/checkout").digest(plan_of(update())),
+        Digester(plan_of(update()), b"other", "/checkout").digest(),
     ]
     assert len(set(digests)) == len(digests)
 
@@ -57,7 +55,7 @@ def test_everything_that_would_happen_changes_the_digest():
 def test_order_idle_resources_unchanged_attributes_and_the_checkout_stay_out():
     first = plan_of(update(after={"v": "/checkout/a"}), update("x.z", {"etag": 1}, {"etag": 1}), timestamp="1")
     second = plan_of(update("x.z"), change("x.idle", "no-op", {}, {}), update(after={"v": "/other/a"}), timestamp="2")
-    assert DIGESTER.digest(first) == Digester(b"key", "/other").digest(second)
+    assert Digester(first, b"key", "/checkout").digest() == Digester(second, b"key", "/other").digest()
 
 
 @pytest.mark.parametrize(
@@ -103,7 +101,7 @@ def test_volatile_never_hides_an_action_other_than_its_own_update():
 
 def test_differences_and_volatile_suggestions():
     def marked(*changes):
-        return changes_of(plan_of(*changes), digester=DIGESTER)
+        return changes_of(plan_of(*changes), key=b"key")
 
     earlier = marked(update("x.a[0]", None, {"tags": {"built": "9:00"}}), update("x.drifts"), update("x.gone"))
     later = marked(update("x.a[0]", None, {"tags": {"built": "9:01"}}), update("x.drifts", {"v": 7}), update("x.new"))
@@ -144,8 +142,7 @@ def test_digest_covers_the_upstream_outputs_in_use(engine, tmp_path):
     last = plain.plan()
 
     def same(earlier, later, code=None):
-        digester = Digester(b"key", "/checkout", root_code=code)
-        return digester.digest(earlier) == digester.digest(later)
+        return len({Digester(plan, b"key", "/checkout", root_code=code).digest() for plan in (earlier, later)}) == 1
 
     assert same(first, second, plain.code)
     assert same(first, second) == (engine == "opentofu")
@@ -154,7 +151,7 @@ def test_digest_covers_the_upstream_outputs_in_use(engine, tmp_path):
     assert not same(second, last)
     assert not same(second, last, plain.code)
     assert not is_remainder(first, last)
-    difference = between(*(changes_of(plan, digester=DIGESTER) for plan in (second, last)), "approved")
+    difference = between(*(changes_of(plan, key=b"key") for plan in (second, last)), "approved")
     assert difference.altered == ("data.terraform_remote_state.up.outputs.used",)
 
 
@@ -169,9 +166,10 @@ def test_digest_covers_the_upstream_outputs_in_use(engine, tmp_path):
     ],
 )
 def test_an_output_counts_unless_the_code_rules_it_out(use, covered):
-    digester = Digester(b"key", "/checkout", root_code=f"f(data.terraform_remote_state.up{use})")
+    code = f"f(data.terraform_remote_state.up{use})"
     relevant = [{"resource": "data.terraform_remote_state.up", "attribute": ["outputs"]}]
-    digests = {digester.digest(plan_of(upstream={"a": 1, "b": b}, relevant_attributes=relevant)) for b in (1, 2)}
+    plans = [plan_of(upstream={"a": 1, "b": b}, relevant_attributes=relevant) for b in (1, 2)]
+    digests = {Digester(plan, b"key", "/checkout", root_code=code).digest() for plan in plans}
     assert (len(digests) == 2) == covered
 
 
@@ -224,3 +222,42 @@ REPLACE = change("x.y", "delete,create", {"id": "1", "v": 1}, {"v": 2}, unknown=
 )
 def test_remainder_asks_for_nothing_new(approved, fresh, covered):
     assert is_remainder(plan_of(approved), plan_of(fresh)) == covered
+
+
+def test_an_ordinary_plan_keeps_the_digest_that_stored_approvals_have():
+    created = change("x.z", "create", None, {"v": [1], "tags": {}}, unknown={"id": True, "tags": {"a": True}})
+    assert digest(update(), created) == "2fbf69342c518376fd419b8a9d73ce607e7e9c43652463e6daf7145a802af9d3"
+
+
+@pytest.mark.parametrize("actions", ["delete", "forget", "delete,create", "create,delete", "update"])
+def test_old_values_that_tick_stay_out(actions):
+    def at(time, id="1"):
+        after = None if actions in ("delete", "forget") else {"id": id} if actions == "update" else {}
+        before = {"id": id, "backup": [{"time": time}]}
+        return digest(change("x.y", actions, before, after, unknown={"backup": True, "id": "create" in actions}))
+
+    assert at("9:00") == at("9:05")
+    assert actions == "update" or at("9:00") != at("9:00", id="2")
+
+
+def test_an_object_without_an_id_is_known_by_all_of_it():
+    assert digest(change("x.y", "delete", {"path": "a"})) != digest(change("x.y", "delete", {"path": "b"}))
+
+
+@pytest.mark.parametrize(
+    ("attribute", "first", "second", "same"),
+    [
+        ("triggers", "2030-01-01T00:00:00Z", "2030-01-02T00:00:07Z", True),
+        ("triggers", "1893456001000000000", "1893542409000000000", True),
+        ("triggers", "2029-01-01T00:00:00Z", "2029-01-02T00:00:00Z", False),
+        ("triggers", "2030-01-01T00:00:00Z", "other", False),
+        ("expires", "2030-01-01T00:00:00Z", "2030-01-02T00:00:00Z", False),
+    ],
+)
+def test_only_a_trigger_may_hold_the_time_of_the_plan(attribute, first, second, same):
+    plans = [
+        plan_of(change("x.y", "create", None, {attribute: {"at": value}}), timestamp=f"2030-01-0{day}T00:00:00Z")
+        for day, value in ((1, first), (2, second))
+    ]
+    assert (len({Digester(plan, b"key", "/checkout").digest() for plan in plans}) == 1) == same
+    assert is_remainder(*plans) == same

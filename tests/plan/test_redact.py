@@ -78,7 +78,7 @@ def test_no_copy_of_a_secret_reaches_any_output(secret, copy, source):
     sources = {"upstream": {"upstream": {"o": [secret]}}, "variable": {"variables": {"v": secret}}}.get(source, {})
     plan = plan_of(*changes, **sources)
     redactor = Redactor(plan, CODE, "all" if source == "marked-all" else "committed")
-    report = report_of(summarise(plan, redactor, Digester(b"key", "/checkout")))
+    report = report_of(summarise(plan, redactor, Digester(plan, b"key", "/checkout")))
     logged = redactor.text(f"terraform_data.x[{key}]: Creating... [id={secret}]\nError: bad value {key} or {secret}")
     output = every_format(report) + msgspec.json.encode(report).decode() + logged
     assert "Zq7xK9wV" not in output
@@ -103,7 +103,9 @@ def test_keys_without_a_doubtful_source_stay_whole():
 def test_keys_made_from_a_foreign_string_are_hidden(key):
     plan = plan_of(*keyed(key, "web"), upstream={"o": "swordfish,other"})
     assert addresses(plan, CODE) == ["x.y[hidden-1]", 'x.y["web"]']
-    assert addresses(plan, CODE, values="all") == [f'x.y["{key}"]', 'x.y["web"]']
+    assert addresses(plan, CODE, values="all") == ["x.y[hidden-1]", 'x.y["web"]']
+    declared = {"data.terraform_remote_state.up": {"o": False}}
+    assert addresses(plan, CODE, values="all", sensitivity=declared) == [f'x.y["{key}"]', 'x.y["web"]']
 
 
 def test_departing_key_is_hidden_after_its_source_has_gone():
@@ -154,8 +156,8 @@ def test_rotated_secrets_from_both_sources_stay_out_of_real_plans(engine, tmp_pa
     for committed in (None, [root.code]):
         changes = changes_of(plan, committed)
         assert len({row.address for row in changes.resources}) == 5
-        assert 'terraform_data.x["public"]' in {row.address for row in changes.resources}
         assert "canary" not in every_format(report_of(changes)).lower()
+    assert 'terraform_data.x["public"]' in {row.address for row in changes.resources}
     log = root.run("plan", "-no-color").stdout.decode()
     assert "canarythree" in log
     assert "canary" not in Redactor(plan, [root.code]).text(log).lower()
@@ -172,25 +174,27 @@ def test_rotated_secrets_from_both_sources_stay_out_of_real_plans(engine, tmp_pa
 )
 def test_errors_stay_readable(message):
     plan = plan_of(upstream={"note": "the name is not here", "password": "hunter2"}, variables={"env": "web"})
-    assert Redactor(plan, STATE_CODE, outside=["web"]).text(message) == message
+    assert Redactor(plan, STATE_CODE, variables={"env": "web"}).text(message) == message
 
 
 def test_errors_lose_their_secrets():
-    redactor = Redactor(plan_of(upstream={"o": "swordfish"}), CODE, secrets=["abc/def"], outside=["hunter2"])
-    found = redactor.diagnostic(
-        Diagnostic(
-            summary="swordfish hunter2 abc%2Fdef",
-            detail="https://user:pw@host ghp_a1B2c3D4e5F6g7H8i9J0k1",
-            address='x.y["k9z"]',
-        )
+    redactor = Redactor(plan_of(upstream={"o": "swordfish"}), CODE, secrets=["abc/def"], variables={"v": "hunter2"})
+    (found,) = redactor.diagnostics(
+        [
+            Diagnostic(
+                summary="swordfish hunter2 abc%2Fdef",
+                detail="https://user:pw@host ghp_a1B2c3D4e5F6g7H8i9J0k1",
+                address='x.y["k9z"]',
+            )
+        ]
     )
     assert (found.summary, found.address) == ("(hidden) (hidden) (sensitive)", "x.y[hidden-1]")
-    assert found.detail == "https://user:(sensitive)@host ghp_(hidden)"
+    assert found.detail == "https://user:(sensitive)@host (hidden)"
 
 
-def test_without_a_plan_quotations_may_hold_another_states_output():
-    assert Redactor(None, STATE_CODE).text('"swordfish" is not "web"') == '"(hidden)" is not "web"'
-    assert Redactor(None, CODE).text('"swordfish" is not "web"') == '"swordfish" is not "web"'
+def test_without_a_plan_quotations_may_hold_anything():
+    assert Redactor(None, CODE).text('"swordfish" is not "web"') == '"(hidden)" is not "web"'
+    assert Redactor(plan_of(), CODE).text('"swordfish" is not "web"') == '"swordfish" is not "web"'
 
 
 def test_outputs_learnt_after_an_apply_are_scrubbed_line_by_line():

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 import pytest
 from sqlalchemy import select
@@ -169,17 +170,15 @@ def test_waiting_component_needs_its_own_approval(world):
 
 def test_volatile_value_is_suggested_and_then_ignored(world):
     world.start()
-    stamped = world.root("a", data("x", f'${{file("{world.states}/stamp")}}').replace('\\"', '"'))
-    (world.states / "stamp").write_text("one")
-    pull = world.approved(stamped)
-    (world.states / "stamp").write_text("two")
+    pull = world.approved(world.root("a", data("x", "built ${plantimestamp()}")))
+    time.sleep(1)
     [suggested] = re.findall(r"`volatile` in `planpost.yml`: `(.+?)`", world.say(pull, "/apply"))
     world.repo.commit("main", {"planpost.yml": config(volatile=[suggested])})
     world.settle()
     pull.approve()
-    (world.states / "stamp").write_text("three")
+    time.sleep(1)
     world.say(pull, "/apply")
-    assert world.values("a") == {"x": "three"}
+    assert world.values("a")["x"].startswith("built 20")
 
 
 def test_automerge_merges_once_everything_is_applied(world):

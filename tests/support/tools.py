@@ -26,8 +26,10 @@ VERSIONS = {
     "terraform-provider-azurerm": "4.74.0",
     "terraform-provider-external": "2.4.0",
     "terraform-provider-google": "7.33.0",
+    "terraform-provider-http": "3.6.0",
     "terraform-provider-kubernetes": "3.1.0",
     "terraform-provider-local": "2.9.0",
+    "terraform-provider-null": "3.3.0",
     "terraform-provider-random": "3.9.0",
     "terraform-provider-tls": "4.3.0",
 }

@@ -3,7 +3,7 @@
 import click
 
 from ghapp.cli.local import planning_options, replace_option, working_on
-from ghapp.cli.printing import detailed_exitcode_option, exit_code, show
+from ghapp.cli.printing import check_layout, detailed_exitcode_option, exit_code, layout_option, show
 from ghapp.cli.selection import select, selection_options
 from ghapp.cli.teardown import exclude_option, preview_destroy
 from ghapp.cli.terminal import Terminal
@@ -19,6 +19,7 @@ from ghapp.model.settings import Values
 @exclude_option
 @replace_option
 @planning_options
+@layout_option
 @detailed_exitcode_option
 def command(
     names: tuple[str, ...],
@@ -29,6 +30,7 @@ def command(
     replace: tuple[str, ...],
     plain: bool,
     values: Values | None,
+    layout: bool,
     format: str,
     detailed_exitcode: bool,
     verbose: bool,
@@ -38,7 +40,9 @@ def command(
         raise PlanpostError("Give --destroy or --replace, not both.")
     if exclude and not destroy:
         raise PlanpostError("--exclude goes with --destroy.")
-    with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
+    check_layout(layout, format)
+    selection = select(names, base, everything)
+    with working_on(selection, plain=plain, verbose=verbose, values=values, layout=layout) as local:
         if destroy:
             previews = preview_destroy(local, bool(names), exclude).previews
         else:

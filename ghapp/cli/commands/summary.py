@@ -5,7 +5,15 @@ from pathlib import Path
 
 import click
 
-from ghapp.cli.printing import detailed_exitcode_option, exit_code, format_option, show, values_option
+from ghapp.cli.printing import (
+    check_layout,
+    detailed_exitcode_option,
+    exit_code,
+    format_option,
+    layout_option,
+    show,
+    values_option,
+)
 from ghapp.execute.plan_files.report import report_for
 from ghapp.model.settings import Values
 from ghapp.plan.changes import DETAILED
@@ -19,6 +27,7 @@ _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option("--base-config", type=_DIRECTORY, help="The same code before the change.")
 @click.option("--protect", multiple=True, metavar="GLOB", help="Treat matching addresses as protected. Repeatable.")
 @values_option
+@layout_option
 @format_option
 @detailed_exitcode_option
 def command(
@@ -27,6 +36,7 @@ def command(
     base_config: Path | None,
     protect: tuple[str, ...],
     values: Values | None,
+    layout: bool,
     format: str,
     detailed_exitcode: bool,
 ) -> None:
@@ -34,18 +44,21 @@ def command(
 
     FILES are plan files, globs, directories such as Terragrunt's --json-out-dir, or - for standard input.
     """
+    check_layout(layout, format)
     # A large plan becomes millions of objects with no cycles, which the collector would walk again and again.
     gc.disable()
     try:
         report = report_for(
             files,
-            values=values or "committed",
+            values=values or "private",
             protect=protect,
             config=config,
             base_config=base_config,
             detailed=None if format == "html" else DETAILED,
+            layout=layout,
         )
         show(report, format)
     finally:
+        gc.freeze()  # or it would walk them once now, and again at exit
         gc.enable()
     raise click.exceptions.Exit(exit_code(report, detailed_exitcode))

@@ -2,24 +2,37 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from ghapp.model.components import Component, Protection
 from ghapp.model.errors import PlanpostError
+from ghapp.model.report import Upgrade
 from ghapp.model.settings import Config, Entry
 from ghapp.repo.discovery import affected
 from ghapp.repo.discovery.component import describe
 from ghapp.repo.discovery.modules import Modules
+from ghapp.repo.discovery.upgrades import upgrades
 from ghapp.repo.git import command
-from ghapp.repo.git.tree import WorkingTree
+from ghapp.repo.git.tree import Tree, WorkingTree
 from ghapp.repo.hcl import facts as hcl
 
 _MOST_LEVELS_UP = 4
 
 
-def read_code(
-    name: str, config: Path | None, base_config: Path | None, *, alone: bool
-) -> tuple[list[str], tuple[Protection, ...]]:
-    """The committed texts and the protections of the component `name`."""
+class Code(NamedTuple):
+    texts: list[str]  # those that are committed
+    protections: tuple[Protection, ...]
+    upgrades: tuple[Upgrade, ...]
+
+
+class _Side(NamedTuple):
+    component: Component
+    tree: Tree
+    texts: list[str]
+
+
+def read_code(name: str, config: Path | None, base_config: Path | None, *, alone: bool) -> Code:
+    """Of the component `name`."""
     head_root, base_root = (_root_module(directory, name, alone) for directory in (config, base_config))
     if not head_root and not base_root:
         directory = config or base_config
@@ -27,8 +40,11 @@ def read_code(
             f"Neither {directory} nor {Path(directory or '', name)} holds a .tf file; give the root module's directory."
         )
     head, base = (_describe(root) if root else None for root in (head_root, base_root))
-    texts = [text for side in (head, base) if side for text in side[1]]
-    return texts, affected.protections(head[0] if head else None, *([base[0]] if base else []))
+    return Code(
+        [text for side in (head, base) if side for text in side.texts],
+        affected.protections(head.component if head else None, *([base.component] if base else [])),
+        upgrades(base.component, base.tree, head.component, head.tree) if head and base else (),
+    )
 
 
 def _root_module(directory: Path | None, name: str, alone: bool) -> Path | None:
@@ -38,7 +54,7 @@ def _root_module(directory: Path | None, name: str, alone: bool) -> Path | None:
     return next((each.resolve() for each in modules), None)
 
 
-def _describe(directory: Path) -> tuple[Component, list[str]]:
+def _describe(directory: Path) -> _Side:
     """Outside a repository, looks only as far up as the module's own paths reach."""
     repository = next((each for each in (directory, *directory.parents) if (each / ".git").exists()), None)
     roots = [*([repository] if repository else []), directory, *directory.parents[:_MOST_LEVELS_UP]]
@@ -52,7 +68,7 @@ def _describe(directory: Path) -> tuple[Component, list[str]]:
     tracked = _tracked(root) if root == repository else frozenset()
     beside = (file for file in modules.tree.under(path) if file.endswith((".tfvars", ".tfvars.json")))
     files = [file for file in (*component.inputs, *beside) if file in tracked or file.endswith((".tf", ".tofu"))]
-    return component, list(modules.tree.texts(files))
+    return _Side(component, modules.tree, [*modules.tree.texts(files), " ".join(component.inputs)])
 
 
 def _tracked(root: Path) -> frozenset[str]:

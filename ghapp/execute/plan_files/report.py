@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ghapp.model.components import Protection
 from ghapp.model.errors import PlanpostError
-from ghapp.model.report import ComponentReport, Report
+from ghapp.model.report import ComponentReport, Report, Upgrade
 from ghapp.model.settings import Values
 from ghapp.plan import document
 from ghapp.plan.changes import DETAILED, summarise
@@ -23,11 +23,12 @@ _IN_DIRECTORY = ("tfplan.json", "plan.json", "*.tfplan.json", "*.plan.json")
 def report_for(
     patterns: Sequence[str],
     *,
-    values: Values = "committed",
+    values: Values = "private",
     protect: Sequence[str] = (),
     config: Path | None = None,
     base_config: Path | None = None,
     detailed: int | None = DETAILED,
+    layout: bool = False,
 ) -> Report:
     """`patterns` are files, globs, directories or `-`. `config` and `base_config` hold the code after and before."""
     components = []
@@ -35,13 +36,13 @@ def report_for(
     for name, plan in _plans(files):
         committed: list[str] | None = None
         protections: tuple[Protection, ...] = ()
+        upgrades: tuple[Upgrade, ...] = ()
         if config or base_config:
             from ghapp.execute.plan_files.code import read_code  # HCL costs more to import than most plans do to read
 
-            committed, protections = read_code(name, config, base_config, alone=len(files) == 1)
-            committed.append(document.configuration_text(plan))
+            committed, protections, upgrades = read_code(name, config, base_config, alone=len(files) == 1)
         redactor = Redactor(plan, committed, values)
-        changes = summarise(plan, redactor, detailed=detailed)
+        changes = summarise(plan, redactor, detailed=detailed, laid_out=detailed if layout else 0)
         components.append(
             ComponentReport(
                 name=name,
@@ -49,6 +50,7 @@ def report_for(
                 status="failed" if plan.errored else "unchanged" if changes.no_changes else "changes",
                 new=not (plan.has_state or plan.errored or changes.no_changes),
                 changes=changes,
+                upgrades=upgrades,
                 protected=protected(changes, protections, protect, redactor.whole),
                 unprotected=unprotected(protections, changes) if config else (),
             )

@@ -1,10 +1,14 @@
 """What differs between two plans of one component."""
 
+import re
 from typing import Literal
 
 from ghapp.model.changes import HIDDEN, Changes
 from ghapp.model.report import Difference
 from ghapp.plan.addresses import block_of
+
+_ACCESS = re.compile(r"polic(?:y|ies)|principal|permission|_iam_|role|member|grant|acl\b|ingress|cidr|firewall")
+_LABEL = re.compile(r"\.(?:tags|tags_all|labels|description)\b")
 
 
 def between(earlier: Changes, later: Changes, since: Literal["previous", "approved"]) -> Difference | None:
@@ -19,7 +23,7 @@ def between(earlier: Changes, later: Changes, since: Literal["previous", "approv
 
 
 def volatile_candidates(earlier: Changes, later: Changes) -> tuple[str, ...]:
-    """`volatile` entries for values that the same code planned differently. A changed old value is drift instead."""
+    """`volatile` entries for values that two plans in a row gave differently. A changed old value is drift instead."""
     was, now = _marks(earlier), _marks(later)
     if any(each.kind == "upstream" and was.get(each.address) != now[each.address] for each in later.unlisted):
         return ()
@@ -38,6 +42,27 @@ def volatile_candidates(earlier: Changes, later: Changes) -> tuple[str, ...]:
         outputs = (f"output.{output.name}" for output in later.outputs)
         entries += (name for name in outputs if was.get(name, now[name]) != now[name])
     return tuple(dict.fromkeys(entries))
+
+
+def by_credentials(earlier: Changes, later: Changes) -> tuple[str, ...]:
+    """The values that differ because they name the caller, and the two plans had different credentials."""
+    differing = set(earlier.caller_marks) ^ set(later.caller_marks)
+    was, now = _marks(earlier), _marks(later)
+    found = []
+    for changes in (later, earlier):
+        found += [
+            f"{resource.address}.{path}"
+            for resource in changes.resources
+            for path, mark in resource.caller_marks
+            if mark in differing and was.get(resource.address) != now.get(resource.address)
+        ]
+        found += [f"output.{each.name}" for each in changes.outputs if not differing.isdisjoint(each.caller_marks)]
+    return tuple(dict.fromkeys(found))
+
+
+def decides_access(entry: str) -> bool:
+    """Whether a `volatile` entry would let a change of who may do what go unreviewed."""
+    return _ACCESS.search(entry) is not None and _LABEL.search(entry) is None
 
 
 def _marks(changes: Changes) -> dict[str, set[tuple[str, str]]]:

@@ -1,12 +1,14 @@
 """A keyed hash of what a plan would do, which is what an approval is bound to."""
 
 import hmac
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import json
 
 from ghapp.plan.addresses import Path
+from ghapp.plan.comparison.caller import caller_names
+from ghapp.plan.comparison.compared import compared
 from ghapp.plan.document import Change, Plan, Resource, decode, encode
 from ghapp.plan.leaves import after_leaves, before_leaves, changed, is_volatile, true_paths
 from ghapp.plan.upstream import used_outputs
@@ -15,29 +17,38 @@ _MARK_LENGTH = 16
 
 
 class Digester:
-    """`checkout` is the absolute path that the plan was made in. `volatile` lists attributes to leave out.
+    """For one plan. `checkout` is the absolute path that it was made in. `volatile` lists attributes to leave out.
 
     `root_code` is the text of every configuration file of the root module. It shows which outputs of other
-    states are in use, which Terraform's plans do not.
+    states are in use, which Terraform's plans do not. `given` are the values of variables that came with the
+    run's credentials.
     """
 
-    def __init__(self, key: bytes, checkout: str, volatile: Sequence[str] = (), root_code: str | None = None) -> None:
-        self._root_code = root_code
+    def __init__(
+        self,
+        plan: Plan,
+        key: bytes,
+        checkout: str,
+        volatile: Sequence[str] = (),
+        root_code: str | None = None,
+        given: Iterable[str] = (),
+    ) -> None:
+        self._plan, self._started = plan, plan.started
         self._key = key
         self._checkout = encode(checkout.rstrip("/"))[1:-1]
         self._volatile = volatile
+        self._caller = sorted({encode(name)[1:-1] for name in (*caller_names(plan), *given) if name})
+        self.upstream = used_outputs(plan, root_code)
 
-    def digest(self, plan: Plan) -> str:
+    def digest(self) -> str:
+        plan = self._plan
         parts = [
             *(self._resource(resource) for resource in plan.resource_changes if not resource.idle),
             *(self._output(name, change) for name, change in plan.output_changes.items()),
-            *(self._value(reference, value) for reference, value in self.upstream(plan).items()),
+            *(self._value(reference, value) for reference, value in self.upstream.items()),
             *(self._value("invoke", invocation) for invocation in plan.action_invocations),
         ]
         return self._hash(b"".join(sorted(parts)), b"errored" if plan.errored else b"").hex()
-
-    def upstream(self, plan: Plan) -> dict[str, Any]:
-        return used_outputs(plan, self._root_code)
 
     def resource_mark(self, resource: Resource) -> str:
         return self._resource(resource).hex()[:_MARK_LENGTH]
@@ -48,6 +59,26 @@ class Digester:
     def value_mark(self, name: str, value: Any) -> str:
         return self._value(name, value).hex()[:_MARK_LENGTH]
 
+    def caller_marks(self) -> tuple[str, ...]:
+        """One for each name that the plan's credentials go by."""
+        return tuple(map(self._caller_mark, self._caller))
+
+    def callers_in(self, change: Change) -> list[tuple[Path, str]]:
+        """Each new value that holds one of those names, with its mark."""
+        after = bytes(change.after)
+        names = [name for name in self._caller if name in after]
+        values = compared(change, self._started) if names else ()
+        return [(path, self._caller_mark(name)) for path, _, new in values for name in names if name in new]
+
+    def moved_with_checkout(self, change: Change) -> list[Path]:
+        """The values that change because they hold the checkout's absolute path."""
+        if not self._checkout or self._checkout not in bytes(change.after):
+            return []
+        values = compared(change, self._started)
+        return [
+            path for path, old, new in values if b"/" in old and self._checkout in new and self._checkout not in old
+        ]
+
     def attribute_marks(self, resource: Resource) -> list[tuple[Path, str, str]]:
         """Each changed path with marks of its old and new value. Equal values elsewhere get other marks."""
         marks = []
@@ -55,6 +86,9 @@ class Digester:
             place = encode((resource.address, path))
             marks.append((path, self._hash(place, old).hex()[:8], self._hash(place, new).hex()[:8]))
         return marks
+
+    def _caller_mark(self, name: bytes) -> str:
+        return self._hash(b"caller", name).hex()[:8]
 
     def _resource(self, resource: Resource) -> bytes:
         change = resource.change
@@ -77,12 +111,8 @@ class Digester:
         )
 
     def _attributes(self, address: str, change: Change) -> list[tuple[Path, bytes, bytes]]:
-        before, after = before_leaves(change), after_leaves(change)
-        return [
-            (path, before.get(path, b""), after.get(path, b""))
-            for path in changed(before, after)
-            if not (self._volatile and is_volatile(self._volatile, address, path))
-        ]
+        values = compared(change, self._started)
+        return [each for each in values if not (self._volatile and is_volatile(self._volatile, address, each[0]))]
 
     def _value(self, name: str, value: Any) -> bytes:
         return self._hash(encode(name), json.encode(value, order="sorted"))

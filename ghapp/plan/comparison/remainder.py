@@ -1,31 +1,36 @@
 """Tells whether a plan made after a partly failed apply asks for nothing beyond what was approved."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from ghapp.plan.addresses import Path
+from ghapp.plan.comparison.compared import goal, identity
 from ghapp.plan.document import Change, Plan, Resource, encode
 from ghapp.plan.leaves import NOT_KNOWN, Leaves, after_leaves, before_leaves, changed, is_volatile
 from ghapp.plan.upstream import used_outputs
 
 _CREATE_FIRST = ("create", "delete")
 
+Times = tuple[datetime | None, datetime | None]  # when the approved plan and the fresh one began
+
 
 def is_remainder(approved: Plan, fresh: Plan, volatile: Sequence[str] = ()) -> bool:
     if fresh.errored or not _same_upstreams(approved, fresh):
         return False
+    times = approved.started, fresh.started
     wanted = {(each.address, each.deposed): each for each in approved.resource_changes if not each.idle}
     for resource in fresh.resource_changes:
         if resource.idle or resource.change.actions == ("read",):
             continue  # what a read feeds is checked where it lands
         original = wanted.get((resource.address, resource.deposed)) or wanted.get((resource.address, None))
-        if original is None or not _is_left_of(original, resource, volatile):
+        if original is None or not _is_left_of(original, resource, volatile, times):
             return False
     invoked = {each.get("address") for each in approved.action_invocations}
     return all(each.get("address") in invoked for each in fresh.action_invocations) and all(
         change.actions == ("no-op",)
         or (
             name in approved.output_changes
-            and _ends_alike(approved.output_changes[name], change, f"output.{name}", volatile)
+            and _ends_alike(approved.output_changes[name], change, f"output.{name}", volatile, times)
         )
         for name, change in fresh.output_changes.items()
     )
@@ -37,7 +42,7 @@ def _same_upstreams(approved: Plan, fresh: Plan) -> bool:
     return all(encode(then[name]) == encode(value) for name, value in used_outputs(fresh).items() if name in then)
 
 
-def _is_left_of(approved: Resource, fresh: Resource, volatile: Sequence[str]) -> bool:
+def _is_left_of(approved: Resource, fresh: Resource, volatile: Sequence[str], times: Times) -> bool:
     was, now = approved.change, fresh.change
     if fresh.previous_address not in (None, approved.previous_address):
         return False
@@ -55,31 +60,31 @@ def _is_left_of(approved: Resource, fresh: Resource, volatile: Sequence[str]) ->
         return was.actions == now.actions and _same_object(was, now)
     half_done = now.actions == ("create",) or fresh.action_reason == "replace_because_tainted"
     not_begun = was.actions == now.actions and _same_object(was, now)
-    return "create" in was.actions and (half_done or not_begun) and _ends_alike(was, now, fresh.address, volatile)
-
-
-def _same_object(approved: Change, fresh: Change) -> bool:
-    return before_leaves(approved).get(("id",)) == before_leaves(fresh).get(("id",))
-
-
-def _ends_alike(approved: Change, fresh: Change, address: str, volatile: Sequence[str]) -> bool:
-    goal = after_leaves(approved)
-    return all(
-        _was_open(goal, path) or is_volatile(volatile, address, path) for path in changed(goal, after_leaves(fresh))
+    return (
+        "create" in was.actions and (half_done or not_begun) and _ends_alike(was, now, fresh.address, volatile, times)
     )
 
 
+def _same_object(approved: Change, fresh: Change) -> bool:
+    return identity(approved) == identity(fresh)
+
+
+def _ends_alike(approved: Change, fresh: Change, address: str, volatile: Sequence[str], times: Times) -> bool:
+    wanted, planned = goal(approved, times[0]), goal(fresh, times[1])
+    return all(_was_open(wanted, path) or is_volatile(volatile, address, path) for path in changed(wanted, planned))
+
+
 def _updates_less(approved: Change, fresh: Change, address: str, volatile: Sequence[str]) -> bool:
-    goal, after = after_leaves(approved), after_leaves(fresh)
-    allowed = set(changed(before_leaves(approved), goal))
+    wanted, after = after_leaves(approved), after_leaves(fresh)
+    allowed = set(changed(before_leaves(approved), wanted))
     return all(
-        _was_open(goal, path)
-        or (path in allowed and goal.get(path) == after.get(path))
+        _was_open(wanted, path)
+        or (path in allowed and wanted.get(path) == after.get(path))
         or is_volatile(volatile, address, path)
         for path in changed(before_leaves(fresh), after)
     )
 
 
-def _was_open(goal: Leaves, path: Path) -> bool:
+def _was_open(wanted: Leaves, path: Path) -> bool:
     """Whether the approved plan left this value, or one around it, to be known at apply."""
-    return any(goal.get(path[:depth]) == NOT_KNOWN for depth in range(len(path) + 1))
+    return any(wanted.get(path[:depth]) == NOT_KNOWN for depth in range(len(path) + 1))

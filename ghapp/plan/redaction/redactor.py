@@ -1,123 +1,194 @@
-"""Decides what may be shown.
+"""Decides what may be shown, by where it came from. A decision holds wherever the string turns up.
 
-Three kinds of string are kept back. *Marked* ones, and their copies, always. *Foreign* ones, which came from
-another state or a variable and are not committed, wherever they turn up. And any other attribute value whose
-words are not all committed, because marks get lost.
+*Secrets*, and their copies, are never shown. *Suspects* come from outside the code, and are hidden unless they are
+committed or identifiers. Any other string is judged with the resource that holds it.
 """
 
-import hmac
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import structs
 
-from ghapp.model.changes import HIDDEN, SENSITIVE, Diagnostic
+from ghapp.model.changes import HIDDEN, Diagnostic
 from ghapp.model.settings import Values
-from ghapp.plan.addresses import STRING_KEY, unescape
+from ghapp.plan.addresses import STRING_KEY, block_of, unescape
 from ghapp.plan.configuration import Configuration, configuration_of
-from ghapp.plan.document import Plan, configuration_text, decode
-from ghapp.plan.kubernetes import is_credential_document
-from ghapp.plan.redaction.keys import keys_by_block, names_source
-from ghapp.plan.redaction.marks import map_keys, marked_values, scalars, spellings
-from ghapp.plan.redaction.words import WORD, Needles, Vocabulary, blank
-from ghapp.plan.upstream import STATE_READERS, all_outputs
+from ghapp.plan.document import Change, Plan, StateResource, configuration_text, decode
+from ghapp.plan.redaction.credentials import credential_keys, is_credential_value
+from ghapp.plan.redaction.flow import Flow
+from ghapp.plan.redaction.identifiers import identifiers
+from ghapp.plan.redaction.keys import Keys, Labels, hidden_keys, keys_by_block
+from ghapp.plan.redaction.ledger import Ledger
+from ghapp.plan.redaction.marks import map_keys, marked_values, scalars
+from ghapp.plan.redaction.origins import Origins
+from ghapp.plan.redaction.patterns import pattern
+from ghapp.plan.redaction.places import places
+from ghapp.plan.redaction.prose import Prose
+from ghapp.plan.redaction.sources import Sensitivity, Sources
+from ghapp.plan.resources.kubernetes import is_credential_document
+from ghapp.plan.sides import Sensitive
 
-_HIDDEN_KEY = re.compile(rf"{STRING_KEY.pattern}|\[hidden-\w+\]")
-_KEY_IN_TEXT = re.compile(rf"(?<=\w){STRING_KEY.pattern}")
-_ID = re.compile(r"(?<=\[id=).*(?=\])")
-_QUOTATION = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
-_TOKEN_LENGTH = 20  # longer than any part of a request or resource id
-_CAMEL_CASE = re.compile(r"(?:[A-Z]{1,4}\d?[A-Z]?[a-z]{2,}+)++")
-_NAME_WORD = re.compile(r"[^\W\d_]{1,32}\d{0,3}|\d{1,5}|[a-z]\d[a-z]")
+_KEY_IN_TEXT = pattern(rf"(?<=\w){STRING_KEY.pattern}")
+_STRUCTURE = pattern(r'[\n"]|: |, ')
+_READS_OUTSIDE = pattern(r'\bdata\s+"(?!aws_|azurerm_|google_)|\bresource\s+"random_')
+_EMPTY: tuple[Any, ...] = (None, "", [], {}, "[]", "{}")
 
 
 class Redactor:
     """`committed` is the texts of the component's inputs; None lets the plan's own configuration stand in.
 
-    `secrets` are never shown. `outside` strings, such as the values of TF_VAR_ variables, are shown only if
-    committed. With a `key`, a hidden instance key has the same label in every plan; without, they are numbered.
+    `secrets` are never shown. `variables` are those that are known before there is a plan. `key` is for `Labels`.
     """
 
     def __init__(
         self,
         plan: Plan | None,
         committed: Iterable[str] | None,
-        values: Values = "committed",
+        values: Values = "private",
+        *,
         secrets: Iterable[str] = (),
-        outside: Iterable[str] = (),
+        variables: Mapping[str, Any] = {},
+        sensitivity: Sensitivity | None = None,
+        modules: Iterable[str] = (),
         key: bytes = b"",
     ) -> None:
-        texts = list(committed or ())
-        self._vocabulary = Vocabulary(texts)
-        self._bare = committed is None
-        self._strict = values == "committed"
-        self._key = key
-        self._reads_state = any(reader in text for text in texts for reader in STATE_READERS)
-        self._blind = True  # until a plan shows what the other states hold
-        self._marked, self._foreign, self._foreign_words = Needles(), Needles(), Needles()
-        self._labels: dict[str, str] = {}  # by escaped key
-        self._keys: dict[str, str] = {}  # the reverse
+        self._ledger = ledger = Ledger(values, bare=committed is None)
+        self._sources, self._prose, self._labels = Sources(ledger, sensitivity or {}), Prose(ledger), Labels(key)
+        self._had_sources = False
+        for text in committed or ():
+            ledger.add_code(text)
+            self._had_sources = self._had_sources or bool(_READS_OUTSIDE.search(text))
+        for text in modules if values != "committed" else ():
+            ledger.add_words(text)
+        if plan:
+            ledger.add_words(configuration_text(plan))
+        ledger.add_secrets(secrets)
+        for name, value in variables.items():
+            self._sources.add_variable(name, value)
+        self.configuration = Configuration()
+        self._origins = Origins(ledger, self.configuration, self._sources)
+        self._marked: set[str] = set()  # references to what holds marked values
         self._plans: list[Plan] = []
+        self._keys: list[tuple[Keys, Keys]] = []
         self._plan_keys: set[str] | None = None
-        if plan and self._bare:
-            self._vocabulary.add(configuration_text(plan))
-        self._mark(secrets)
-        self._distrust(outside)
+        self._undecided: list[Plan] = []
+        self._focus: tuple[str, Change] | None = None
         if plan:
             self.learn(plan)
 
+    @property
+    def revision(self) -> int:
+        """Changes whenever something more must be hidden."""
+        return self._ledger.size
+
     def learn(self, plan: Plan) -> None:
-        configuration = configuration_of(plan)
-        marked = list(marked_values(plan, configuration))
-        self._mark(scalars(marked))
-        self._distrust(map_keys(marked))
-        upstream = list(all_outputs(plan).values())
-        self._distrust([*scalars(upstream), *map_keys(upstream)])
-        self._reads_state = self._reads_state or bool(upstream)
-        self._blind = self._blind and plan.errored and not upstream
-        variables = {name: decode(variable.value) for name, variable in (plan.variables or {}).items()}
-        foreign = {name for name, value in variables.items() if self._distrust([*scalars(value), *map_keys(value)])}
-        emptied = {name for name, value in variables.items() if value in (None, "", [], {}, "[]", "{}")}
-        if self._marked or (self._strict and (self._foreign or self._reads_state or emptied)):
-            self._hide_keys(plan, configuration, foreign, emptied)
+        ledger, sources = self._ledger, self._sources
+        self.configuration = configuration_of(plan)
+        marked = list(marked_values(plan, self.configuration))
+        self._marked.update(reference for reference, _ in marked)
+        self._learn_marked([value for reference, value in marked if not reference.startswith("output.")])
+        self._learn_marked_outputs(value for reference, value in marked if reference.startswith("output."))
+        for _, module in self.configuration.modules():
+            for call in module.module_calls.values():
+                ledger.add_address(call.source)
+        for name, variable in (plan.variables or {}).items():
+            sources.add_variable(name, value := decode(variable.value))
+            self._had_sources = self._had_sources or (value in _EMPTY and not ledger.bare)
+        stored = list(plan.state_resources())
+        relevant = {block_of(each.resource) for each in plan.relevant_attributes}
+        self._learn_stored(stored, [each for each in stored if block_of(each.address) in relevant] if relevant else [])
+        self._prose.blind = self._prose.blind and plan.errored
         self._plans.append(plan)
+        self._undecided.append(plan)
         self._plan_keys = None
+        self.label_keys()
+
+    def learn_state(self, resources: Sequence[StateResource], marked: list[Any], outputs: Mapping[str, Any]) -> None:
+        """For what no plan has shown, such as the values that an apply has just made or read."""
+        self._learn_marked(marked)
+        self.learn_outputs(outputs)
+        self._learn_stored(resources, resources)
 
     def learn_outputs(self, outputs: Mapping[str, Any]) -> None:
         """From `output -json`."""
-        self._mark(scalars([output.get("value") for output in outputs.values() if output.get("sensitive")]))
+        self._learn_marked_outputs(output.get("value") for output in outputs.values() if output.get("sensitive"))
 
-    def is_marked(self, text: str) -> bool:
-        return self._marked.found_in(text) or is_credential_document(text)
+    def label_keys(self) -> None:
+        """Must follow any change of `revision` before addresses are shown."""
+        ledger, sources = self._ledger, self._sources
+        had_sources = sources.reads_state or self._had_sources or bool(sources.doubtful and not ledger.bare)
+        if not (ledger.size or had_sources or ledger.values == "public" or not ledger.bare):
+            return
+        secret = Flow(self.configuration, self._marked | sources.unmarked)
+        for keys in self._all_keys():
+            for key in sorted(hidden_keys(keys, ledger, secret, self._origins.doubtful, had_sources)):
+                self._labels.label(key)
+                ledger.add_hidden(unescape(key))
+
+    def focus(self, address: str, change: Change) -> None:
+        """Says whose values come next. They are decided only if need be, since that costs as much as comparing."""
+        self._focus = address, change
+        if self._origins.doubtful:
+            self._decide_focus()
+
+    def decide(self, address: str, change: Change) -> None:
+        self._origins.decide(block_of(address), decode(change.before), decode(change.after))
 
     def veil(self, text: str) -> str | None:
         """The placeholder for an attribute's string value, or None if it may be shown."""
-        if self._strict and not self._vocabulary.covers(text):
-            return HIDDEN
-        return SENSITIVE if self.is_marked(text) else None
+        ledger = self._ledger
+        if placeholder := ledger.placeholder(text):
+            self._decide_focus()  # what stands beside it may be its old value
+            return placeholder
+        if ledger.values == "all" or ledger.is_harmless(text) or self._is_beyond_doubt(text):
+            return None
+        self._decide_focus()
+        return ledger.placeholder(text) or (None if ledger.is_harmless(text) else HIDDEN)
 
     def veil_number(self, digits: str) -> str | None:
-        if self._marked and len(digits) > 2 and self._marked.found_in(digits):
-            return SENSITIVE
-        return HIDDEN if self._foreign and self._foreign.found_in(digits) else None
+        return self._ledger.placeholder(digits) if len(digits) > 2 and self._ledger.size else None
+
+    def is_marked(self, text: str) -> bool:
+        return self._ledger.is_secret(text)
+
+    def can_split(self, document: str) -> bool:
+        """Whether each secret in it lies within one line or field, so that the others can be shown."""
+        self._ledger.add_credentials_in(document)
+        spans = self._ledger.secrets.spans(document)
+        return not is_credential_document(document) and not any(_STRUCTURE.search(document, *span) for span in spans)
+
+    def guarded(self, mapping: dict[str, Any]) -> dict[str, Any]:
+        """With what is named as a credential wrapped, like a marked value."""
+        for key in credential_keys(mapping):
+            value = mapping[key]
+            for text in value if type(value) is list else (value,):
+                if type(text) is str and is_credential_value(text):
+                    mapping = mapping | {key: Sensitive(value)}
+                    self._ledger.add_credential(text)
+        return mapping
 
     def shows_name(self, name: str, *, departing: bool = False) -> bool:
         """For a step of an attribute path. A plan does not tell a map's keys from the provider's own names."""
-        if self._marked.found_in(name):
+        ledger = self._ledger
+        if ledger.placeholder(name):
             return False
-        if not self._strict or self._vocabulary.covers(name):
+        if ledger.is_harmless(name):
             return True
-        if self._is_foreign(name) or (departing and (self._reads_state or (self._foreign and not self._bare))):
+        if ledger.values == "all":
+            return not ((self._marked or self._sources.unmarked) and ledger.is_generated(name))
+        if departing and (
+            self._sources.reads_state or self._had_sources or (self._origins.doubtful and not ledger.bare)
+        ):
             return False
-        return all(_NAME_WORD.fullmatch(word) for word in self._vocabulary.strangers(name))
+        return not ledger.is_generated(name) and (ledger.shows_identifiers or not any(identifiers(name)))
 
     def planned_address(self, address: str) -> str:
         """For an address of a plan that was learnt."""
-        if not self._labels or '"' not in address:
+        labels = self._labels.by_key
+        if not labels or '"' not in address:
             return address
-        return STRING_KEY.sub(lambda key: self._labels.get(key[1], key[0]), address)
+        return STRING_KEY.sub(lambda key: labels.get(key[1], key[0]), address)
 
     def address(self, address: str) -> str:
         """For any address. A key that no plan accounts for is shown only if it is committed."""
@@ -125,120 +196,97 @@ class Redactor:
 
     def whole(self, shown: str) -> str:
         """The address with its real keys. Never to be shown."""
-        if "[hidden-" not in shown:
-            return shown
-        return _HIDDEN_KEY.sub(lambda key: f'["{self._keys[key[0]]}"]' if key[0] in self._keys else key[0], shown)
+        return self._labels.restore(shown) if "[hidden-" in shown else shown
 
     def text(self, text: str) -> str:
-        """For logs and errors, whose own words are not committed and must stay."""
-        secrets = list(self._marked.spans(text))
+        """For logs and errors."""
+        self._decide_all()
+        self._prose.learn_log(text)
+        secrets = list(self._ledger.secrets.spans(text)) if '["' in text else []
         pieces, position = [], 0
         for key in _KEY_IN_TEXT.finditer(text):
             # A secret that is no more than a key gets that key's label. One that reaches further goes whole.
             overlapping = (span for span in secrets if span[0] < key.end() and key.start() < span[1])
             if all(key.start(1) <= start and end <= key.end(1) for start, end in overlapping):
-                pieces += [self._prose(text[position : key.start()]), self._instance_key(key)]
+                pieces += [self._prose.redact(text[position : key.start()]), self._instance_key(key)]
                 position = key.end()
-        return "".join(pieces) + self._prose(text[position:])
+        return "".join(pieces) + self._prose.redact(text[position:])
 
-    def diagnostic(self, diagnostic: Diagnostic) -> Diagnostic:
-        return structs.replace(
-            diagnostic,
-            summary=self.text(diagnostic.summary),
-            detail=self.text(diagnostic.detail),
-            address=diagnostic.address and self.address(diagnostic.address),
-        )
+    def diagnostics(self, found: Sequence[Diagnostic]) -> list[Diagnostic]:
+        """What one of them gives away as suspect is hidden in them all."""
+        self._decide_all()
+        for each in found:
+            self._ledger.add_address(each.detail)
+            self._prose.learn_error(each.summary, each.detail)
+        return [
+            structs.replace(
+                each,
+                summary=self.text(each.summary),
+                detail=self.text(each.detail),
+                address=each.address and self.address(each.address),
+            )
+            for each in found
+        ]
 
-    def _prose(self, text: str) -> str:
-        text = blank(text, self._marked.spans(text), SENSITIVE)
-        text = _URL_PASSWORD.sub(rf"\1{SENSITIVE}", text)
-        if not self._strict:
-            return text
-        text = _ID.sub(lambda found: self._if_committed(found[0]), text)
-        if self._blind and self._reads_state:
-            text = _QUOTATION.sub(lambda found: f'"{self._if_committed(found[1])}"', text)
-        text = blank(text, self._foreign.spans(text), HIDDEN)
-        return WORD.sub(lambda word: HIDDEN if self._is_token(word[0]) else word[0], text)
+    def condition(self, message: str) -> str:
+        """For the `error_message` of a condition."""
+        self._decide_all()
+        self._prose.learn_template(message)
+        return self.text(message)
 
-    def _mark(self, secrets: Iterable[str]) -> None:
-        for secret in set(secrets):
-            for spelling in spellings(secret):
-                self._marked.add(spelling)
+    def _learn_marked(self, marked: list[Any]) -> None:
+        self._ledger.add_secrets(scalars(marked))
+        for key in {key for value in marked for key in map_keys(value)} if self._ledger.values != "all" else ():
+            self._ledger.add_suspect(key, words=False)
 
-    def _distrust(self, strings: Iterable[str]) -> bool:
-        """Remembers those that are not committed, and says whether there were any."""
-        strangers = [text for text in set(strings) if self._strict and not self._vocabulary.covers(text)]
-        for text in strangers:
-            for spelling in spellings(text):
-                if not self._vocabulary.covers(spelling):
-                    self._foreign.add(spelling)
-            for word in self._vocabulary.strangers(text):
-                self._foreign_words.add(word.lower())
-        return bool(strangers)
+    def _learn_marked_outputs(self, values: Iterable[Any]) -> None:
+        """One marked attribute makes an output of a whole resource sensitive. Its region does not become a secret."""
+        ledger = self._ledger
+        for value in values:
+            members = places(value) if isinstance(value, dict) else ()
+            described = {each.text for each in members if not each.credential and ledger.is_harmless(each.text)}
+            ledger.add_secrets(text for text in scalars(value) if text not in described)
 
-    def _is_foreign(self, text: str) -> bool:
-        if not self._foreign:
-            return False
-        words = self._vocabulary.strangers(text)
-        return any(self._foreign_words.found_in(word.lower()) for word in words) or self._foreign.found_in(text)
+    def _learn_stored(self, stored: Sequence[StateResource], feeding: Sequence[StateResource]) -> None:
+        """`feeding` are resources whose values may turn up in others."""
+        describing = self._sources.add_stored(stored)
+        self._origins = Origins(self._ledger, self.configuration, self._sources)
+        self._prose.doubts = bool(self._origins.doubtful)
+        for each in (*describing, *(each for each in feeding if each.mode == "managed")):
+            self._origins.decide(block_of(each.address), None, decode(each.values))
 
-    def _is_token(self, word: str) -> bool:
-        """A word of an error message that is more likely a secret than English."""
-        if len(word) < 4 or (len(word) < 8 and word.isalpha()) or self._vocabulary.covers(word):
-            return False
-        if self._foreign_words.found_in(word.lower()):
-            return True
-        shortest = 8 if self._blind and self._reads_state else _TOKEN_LENGTH
-        return len(word) >= shortest and not (_NAME_WORD.fullmatch(word) or _CAMEL_CASE.fullmatch(word))
+    def _is_beyond_doubt(self, text: str) -> bool:
+        """Saves deciding the whole resource. With nothing suspect in a plan, only a generated word can be hidden."""
+        ledger = self._ledger
+        quiet = ledger.bare and ledger.values == "private" and self.configuration.is_known
+        return quiet and not self._origins.doubtful and not ledger.is_generated(text)
 
-    def _if_committed(self, text: str) -> str:
-        return text if text == SENSITIVE or self._vocabulary.covers(unescape(text)) else HIDDEN
+    def _decide_focus(self) -> None:
+        if self._focus:
+            (address, change), self._focus = self._focus, None
+            self.decide(address, change)
 
-    def _hide_keys(self, plan: Plan, configuration: Configuration, foreign: set[str], emptied: set[str]) -> None:
-        """Most uncommitted keys are harmless and a reviewer needs them, so one is hidden only on evidence.
+    def _decide_all(self) -> None:
+        """A hook or an error can quote any value of the plan, and not only those that are listed."""
+        while self._undecided:
+            plan = self._undecided.pop()
+            for resource in (*plan.resource_changes, *plan.resource_drift):
+                self.decide(resource.address, resource.change)
+            for name, change in plan.output_changes.items():
+                self.decide(f"output.{name}", change)
 
-        A departing key was made from values that the plan no longer holds, so there less evidence is enough.
-        """
-        current, departing = keys_by_block(plan)
-        for_each = configuration.for_each_references() if current or departing else {}
-        has_sources = bool(self._reads_state or self._foreign or emptied)
-        hidden: set[str] = set()
-        for block in current | departing:
-            references, keys, old_keys = for_each.get(block), current.get(block, set()), departing.get(block, set())
-            if self._marked:
-                hidden.update(key for key in keys | old_keys if self._marked.found_in(unescape(key)))
-            if not self._strict:
-                continue
-            if names_source(block, references or (), foreign):
-                hidden.update(self._uncommitted(keys))
-            elif references != [] and self._foreign:
-                hidden.update(self._uncommitted(key for key in keys if self._is_foreign(unescape(key))))
-            # Without the code, its literal keys are uncommitted too, so only another state casts doubt on them all.
-            fed = (self._reads_state and references != []) if self._bare else has_sources
-            doubtful = fed or not hidden.isdisjoint(keys) or names_source(block, references or (), foreign | emptied)
-            hidden.update(self._uncommitted(key for key in old_keys if doubtful or self._is_foreign(unescape(key))))
-        for key in sorted(hidden):
-            self._label(key)
-        self._distrust(unescape(key) for key in hidden)
-
-    def _uncommitted(self, keys: Iterable[str]) -> list[str]:
-        return [key for key in keys if not self._vocabulary.covers(unescape(key))]
+    def _all_keys(self) -> list[tuple[Keys, Keys]]:
+        self._keys += map(keys_by_block, self._plans[len(self._keys) :])
+        return self._keys
 
     def _instance_key(self, found: re.Match[str]) -> str:
-        key = found[1]
+        key, ledger = found[1], self._ledger
         if self._plan_keys is None:
             self._plan_keys = {
-                key for plan in self._plans for side in keys_by_block(plan) for keys in side.values() for key in keys
+                key for keys in self._all_keys() for side in keys for each in side.values() for key in each
             }
-        if key in self._labels or (key not in self._plan_keys and self.veil(unescape(key))):
-            return self._label(key)
-        return found[0]
-
-    def _label(self, key: str) -> str:
-        """Unquoted, so that it can equal no real key, and free of spaces, so that it can be typed."""
-        if key not in self._labels:
-            tag = hmac.digest(self._key, b"key\0" + key.encode(errors="replace"), "sha256").hex() if self._key else ""
-            label = f"[hidden-{tag[:8] or len(self._labels) + 1}]"
-            self._labels[key] = label = f"[hidden-{tag}]" if label in self._keys else label
-            self._keys[label] = key
-        return self._labels[key]
+        if key in self._labels.by_key:
+            return self._labels.by_key[key]
+        text = unescape(key)
+        fit = key in self._plan_keys or (not ledger.placeholder(text) and ledger.is_known(text))
+        return found[0] if fit else self._labels.label(key)

@@ -64,6 +64,7 @@ class Facts:
     variables: dict[str, Arguments] = field(default_factory=dict)  # with `default`, if there is one
     locals: Arguments = field(default_factory=dict)
     outputs: set[str] = field(default_factory=set)
+    sensitive_outputs: set[str] = field(default_factory=set)
     state_readers: dict[tuple[str, str], Arguments] = field(default_factory=dict)  # by data source type and name
     prevent_destroy: dict[str, PreventDestroy] = field(default_factory=dict)  # by TYPE.NAME; the value may be false
     file_calls: list[Form] = field(default_factory=list)
@@ -129,6 +130,7 @@ def merge(files: Mapping[str, Facts], engine: EngineName | None) -> Facts:
         module.state_readers |= {k: module.state_readers.get(k, {}) | each for k, each in file.state_readers.items()}
         module.locals |= file.locals
         module.outputs |= file.outputs
+        module.sensitive_outputs |= file.sensitive_outputs
         module.file_calls += file.file_calls
         module.mentions += file.mentions
         module.uses_workspace |= file.uses_workspace
@@ -244,6 +246,8 @@ def _declare_names(facts: Facts, block: Block) -> None:
             facts.variables[name] = {"default": default.expression()} if default else {}
         case "output", (name,):
             facts.outputs.add(name)
+            if (sensitive := block.attributes.get("sensitive")) and sensitive.expression() != "false":
+                facts.sensitive_outputs.add(name)
         case "locals", _:
             facts.locals |= _arguments(block)
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -198,6 +198,7 @@ class Runner:
             digest_key=derive_key(settings.secret_key, f"digest {site.id}"),
             access=isolation.access_for(settings, self._app, site),
             rescue=partial(store.rescue, job.number),
+            is_public=cache(github.is_public),
             journal=journal,
             relay=settings.relay,
             stop_applying=self.stop_applying,

@@ -92,6 +92,7 @@ def _environment() -> Environment:
         ago=_ago,
         block=lambda markdown: _trusted(html.fragment(markdown)),
         diff=details.lines,
+        sign=details.sign,
         inline=_inline,
         kubernetes=kubernetes_name,
         moment=lambda seconds, form: time.strftime(form, time.gmtime(seconds)),

@@ -58,10 +58,10 @@ class Found(NamedTuple):
 
 
 class Run:
-    """`unabridged` has the last plan of each component with all its values, which may not be the state's plan."""
+    """`unabridged` has the last plan of each component in full detail, which may not be the state's plan."""
 
     def __init__(self, state: PullState, unabridged: Mapping[str, ComponentReport]) -> None:
-        self.abridged: list[str] = []  # components whose values are those of the comment
+        self.abridged: list[str] = []  # components that have only the comment's detail
         # Those whose plan is of an earlier commit, as when the newest one has a conflict.
         self.outdated = [name for name, row in state.rows.items() if is_outdated(state, row)]
         shown = report(state)
@@ -72,9 +72,11 @@ class Run:
     def _whole(self, component: ComponentReport, unabridged: ComponentReport | None) -> ComponentReport:
         if component.changes is None:
             return component
-        if unabridged and unabridged.changes and _is_same_plan(component, unabridged):
-            return _with_values(component, component.changes, unabridged.changes)
-        if not component.changes.no_changes:
+        whole = unabridged.changes if unabridged and _is_same_plan(component, unabridged) else None
+        # One without a layout was stored when the page still showed values that the comment hid.
+        if whole and whole.resources and whole.resources[0].layout:
+            return replace(component, changes=whole)
+        if component.changes.resources:
             self.abridged.append(component.name)
         return component
 
@@ -115,24 +117,6 @@ def _marks(changes: Changes) -> list[str]:
     """Drift has no marks, and no part in the digest."""
     parts = (changes.resources, changes.outputs, changes.unlisted)
     return [each.mark for part in parts for each in part] + [each.action for each in changes.drift]
-
-
-def _with_values(component: ComponentReport, shown: Changes, whole: Changes) -> ComponentReport:
-    """Hidden instance keys are now spelt out, so whatever names a row must follow."""
-    pairs = zip(shown.resources, whole.resources, strict=True)
-    spelt = {hidden.address: plain.address for hidden, plain in pairs if hidden.address != plain.address}
-
-    def spell(address: str) -> str:
-        return spelt.get(address, address)
-
-    progress = component.progress and replace(
-        component.progress,
-        done=tuple(map(spell, component.progress.done)),
-        failed=tuple(map(spell, component.progress.failed)),
-        in_flight={spell(address): seconds for address, seconds in component.progress.in_flight.items()},
-    )
-    protected = tuple(replace(each, address=spell(each.address)) for each in component.protected)
-    return replace(component, changes=whole, progress=progress, protected=protected)
 
 
 def _rows(index: int, section: Section) -> Iterator[Row]:

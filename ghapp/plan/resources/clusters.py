@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ghapp.model.changes import NodePool
 from ghapp.plan.addresses import Path
-from ghapp.plan.kubernetes import field
+from ghapp.plan.resources.kubernetes import field
 
 
 class Source(Struct, frozen=True):

@@ -1,0 +1,132 @@
+"""Knows a credential by the name that it goes under, or by its place in an address."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from ghapp.plan.redaction.identifiers import is_identifier, snake_case
+from ghapp.plan.redaction.patterns import pattern
+from ghapp.plan.redaction.words import Span
+
+_NAME = pattern(
+    r"(?:pass(?:words?|wd|phrase)|secret|token|apikey|(?:^|_)(?:pwd|pass|pat|sig|signature|credentials?|authorization"
+    r"|(?:api|private|secret|access|account|shared|master|signing|license|auth|client|preshared)_keys?"
+    r"|connection_string|conn_str|secret_string|secret_data|secret_value|secret_key_base))"
+    r"(?:_(?:pem|openssh|b64|base64|wo|\d))?$"
+)
+_NOT_CREDENTIALS = pattern(
+    r"(?:creation|client|idempotency|next|page)_token$|(?:existing|pull|tls)_secret$|^(?:old)?pwd$"
+)
+_PAIRS = (("name", "value"), ("key", "value"), ("Name", "Value"))
+_SWITCHES = frozenset(
+    {"", "true", "false", "null", "none", "required", "optional", "enabled", "disabled"}
+    | {"aws_iam", "custom", "cognito_user_pools"}  # kinds of `authorization`
+)
+_SECRETS_NAME = pattern(r"[a-z]+(?:[-_/][a-z]+)+")  # what a bare `secret` holds in Google's and Kubernetes' schemas
+
+_STEM = pattern(r"pass|pwd|secret|token|key|credential|conn|authorization|sig|pat\b", re.IGNORECASE)
+_QUOTED = r"""(?:"(?P<double>(?:[^"\\\n]|\\.)*)"|'(?P<single>[^'\n]*)')"""
+_LITERAL = pattern(rf"""(?<![\w-])(?P<name>[\w-]{{3,80}})["']?[ \t]*[:=][ \t]*{_QUOTED}""")
+_SETTINGS = (
+    _LITERAL,
+    pattern(r"""(?<![\w-])(?P<name>[\w-]{3,80})=(?P<bare>[^\s"'&;=][^\s"'&;]*)"""),
+    pattern(r"""(?m)^[ \t>-]*(?P<name>[\w-]{3,80}):[ \t]+(?P<bare>(?:(?:Bearer|Basic) )?[^\s"']+)[ \t\r]*$"""),
+    pattern(rf"""\bname: ["']?(?P<name>[\w-]{{3,80}})["']?\s+value: (?:{_QUOTED}|(?P<bare>\S+))"""),
+    pattern(r"(?i)\b(?P<name>authorization): (?:bearer|basic|token) (?P<bare>[\w.~+/=-]+)"),
+)
+# A template's or a shell's variable, a placeholder, or the start of a block.
+_NO_VALUE = pattern(r"\$[A-Z_{(]|.{0,200}[$%]\{|\{\{|\((?:sensitive|hidden|known)|<.*>$|[*x]{3,}$|[|>{\[][+-]?$")
+
+# A password may hold `/`, `#` or `@`, so it ends at the last `@`. After a port and a slash, that is in a path.
+_USER = pattern(
+    r"""://(?:[^\s/:@"']*:(?!\d{1,5}(?:/[^\s"]{0,200})?/@)(?P<password>[^\s"]{1,512})|(?P<token>[\w.~%-]{16,}))@(?=[\w\[-])"""
+)
+_QUERY = pattern(r"""://[^\s"'?]*\?([^\s"']*[^\s"':,.)])""")
+_PARAMETER = pattern(r"(?:^|&)(?:(?P<name>[\w.\[\]-]+)=)?(?P<value>[^&]+)")
+_OPEN_PARAMETERS = frozenset({"ref", "depth", "archive", "version", "api-version", "sslmode", "checksum", "comp"})
+_ADDRESS_SETTING = pattern(r"(?:^|_)(?:address|source|conn_str|endpoint)$", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def is_credential_name(name: str) -> bool:
+    name = snake_case(name)
+    return bool(_NAME.search(name)) and not _NOT_CREDENTIALS.search(name)
+
+
+@lru_cache(maxsize=4096)
+def is_credential_value(text: str) -> bool:
+    """Under a credential's name there may also stand a switch, or where the credential is kept."""
+    return text.lower() not in _SWITCHES and not (text.startswith(("arn:", "projects/", "/")) and is_identifier(text))
+
+
+def credential_keys(mapping: dict[str, Any]) -> tuple[str, ...]:
+    """Those named as credentials, and the `value` beside such a `name`, as in a container's environment."""
+    keys, pair = _credential_names(tuple(mapping))
+    if "secret" in keys and _names_a_secret("secret", mapping["secret"]):
+        keys = tuple(key for key in keys if key != "secret")
+    if pair and isinstance(name := mapping[pair[0]], str) and is_credential_name(name):
+        return (*keys, pair[1])
+    return keys
+
+
+@lru_cache(maxsize=1024)
+def _credential_names(names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, str] | None]:
+    pairs = (pair for pair in _PAIRS if pair[0] in names and pair[1] in names)
+    return tuple(filter(is_credential_name, names)), next(pairs, None)
+
+
+def credential_spans(text: str) -> Iterator[Span]:
+    """In a script, a document or a log: what is assigned to a credential's name, and the password of a URL."""
+    if "://" in text:
+        yield from (found.span(found.lastgroup or 0) for found in _USER.finditer(text) if _is_given(found))
+    if ("=" in text or ":" in text) and _STEM.search(text):
+        for setting in _SETTINGS:
+            yield from (found.span(found.lastgroup or 0) for found in setting.finditer(text) if _is_credential(found))
+
+
+def query_spans(text: str) -> Iterator[Span]:
+    """The values in each URL's query, where signed addresses keep their credentials under any name."""
+    for query in _QUERY.finditer(text) if "?" in text else ():
+        for found in _PARAMETER.finditer(query[1]):
+            if found["name"] not in _OPEN_PARAMETERS and not _NO_VALUE.match(found["value"]):
+                yield query.start(1) + found.start("value"), query.start(1) + found.end("value")
+
+
+def address_secrets(address: str) -> Iterator[str]:
+    """Of a backend's or a module's address. An error about a password with `/` or `#` in it quotes it in pieces."""
+    for found in filter(_is_given, _USER.finditer(address)):
+        password = found[found.lastgroup or 0]
+        yield from {password, unquote(password), *(part for part in re.split("[/#?@:]", password) if len(part) > 2)}
+    for start, end in query_spans(address):
+        if end - start >= 8:
+            yield from {address[start:end], unquote(address[start:end])}
+
+
+def written_credentials(code: str) -> Iterator[tuple[str, bool]]:
+    """Those that stand in code as literals, and whether each is part of an address."""
+    for found in _LITERAL.finditer(code) if "://" in code or _STEM.search(code) else ():
+        literal = found[found.lastgroup or 0]
+        if _is_credential(found):
+            yield literal, False
+        if "://" in literal and (_ADDRESS_SETTING.search(found["name"]) or _USER.search(literal)):
+            yield from ((secret, True) for secret in address_secrets(literal))
+
+
+def _names_a_secret(name: str, value: Any) -> bool:
+    return name == "secret" and isinstance(value, str) and _SECRETS_NAME.fullmatch(value) is not None
+
+
+def _is_given(found: re.Match[str]) -> bool:
+    return not _NO_VALUE.match(found[found.lastgroup or 0])
+
+
+def _is_credential(found: re.Match[str]) -> bool:
+    name, value = found["name"], found[found.lastgroup or 0]
+    return (
+        is_credential_name(name)
+        and _is_given(found)
+        and is_credential_value(value)
+        and not _names_a_secret(name, value)
+    )

@@ -1,0 +1,133 @@
+"""What grants access, as data. `access.py` reads it."""
+
+from typing import Any, NamedTuple
+
+from ghapp.model.changes import WideningKind
+
+
+class Rule(NamedTuple):
+    """Paths are dotted, and pass through every item of a list. All but `within` count from that block."""
+
+    types: str
+    kind: WideningKind
+    paths: str  # the attributes that grant
+    values: tuple[Any, ...] = ()  # those that count; any value, if none are listed
+    within: str = ""
+    when: dict[str, tuple[Any, ...]] = {}  # None stands for an attribute that is not set
+    scope: str = ""  # attributes that say how far the grant goes, such as ports
+
+
+_WORLD = ("0.0.0.0/0", "::/0")
+_AZURE_WORLD = (*_WORLD, "*", "0.0.0.0", "Internet", "Any")
+_GOOGLE_WORLD = ("allUsers", "allAuthenticatedUsers")
+_PUBLIC_ACLS = ("public-read", "public-read-write", "authenticated-read")
+_PUBLIC_GROUPS = tuple(f"http://acs.amazonaws.com/groups/global/{name}" for name in ("AllUsers", "AuthenticatedUsers"))
+_BLOCKS = "block_public_acls block_public_policy ignore_public_acls restrict_public_buckets"
+_PORTS = "from_port to_port"
+_AZURE_SOURCES = "source_address_prefix source_address_prefixes"
+_AZURE_PORTS = "destination_port_range destination_port_ranges"
+_AZURE_INBOUND = {"direction": ("Inbound",), "access": ("Allow",)}
+_GOOGLE_BUCKET_IAM = "google_storage_bucket_iam_member google_storage_bucket_iam_binding"
+
+# AWS policy documents: the types that hold one, by the path of its attribute.
+POLICIES = {
+    "policy": """
+        aws_iam_policy aws_iam_role_policy aws_iam_user_policy aws_iam_group_policy aws_s3_bucket_policy aws_s3_bucket
+        aws_s3_access_point aws_kms_key aws_kms_key_policy aws_sqs_queue aws_sqs_queue_policy aws_sns_topic
+        aws_sns_topic_policy aws_ecr_repository_policy aws_ecr_registry_policy aws_secretsmanager_secret
+        aws_secretsmanager_secret_policy aws_efs_file_system_policy aws_api_gateway_rest_api_policy
+        aws_cloudwatch_event_bus_policy aws_backup_vault_policy aws_dynamodb_resource_policy""",
+    "assume_role_policy": "aws_iam_role",
+    "inline_policy.policy": "aws_iam_role",
+    "inline_policy": "aws_ssoadmin_permission_set_inline_policy",
+    "access_policies": "aws_opensearch_domain aws_opensearch_domain_policy aws_elasticsearch_domain",
+    "policy_document": "aws_cloudwatch_log_resource_policy aws_codeartifact_repository_permissions_policy",
+}
+
+RULES = (
+    # AWS
+    Rule(
+        "aws_security_group aws_default_security_group",
+        "open",
+        "cidr_blocks ipv6_cidr_blocks",
+        _WORLD,
+        "ingress",
+        scope=_PORTS,
+    ),
+    Rule(
+        "aws_security_group_rule",
+        "open",
+        "cidr_blocks ipv6_cidr_blocks",
+        _WORLD,
+        when={"type": ("ingress",)},
+        scope=_PORTS,
+    ),
+    Rule("aws_vpc_security_group_ingress_rule", "open", "cidr_ipv4 cidr_ipv6", _WORLD, scope=_PORTS),
+    Rule("aws_eks_cluster", "open", "public_access_cidrs", _WORLD, "vpc_config", {"endpoint_public_access": (True,)}),
+    Rule("aws_db_instance aws_rds_cluster_instance aws_redshift_cluster", "open", "publicly_accessible", (True,)),
+    Rule("aws_lambda_function_url", "open", "authorization_type", ("NONE",)),
+    Rule("aws_s3_bucket aws_s3_bucket_acl", "public", "acl", _PUBLIC_ACLS),
+    Rule("aws_s3_bucket_acl", "public", "access_control_policy.grant.grantee.uri", _PUBLIC_GROUPS),
+    Rule("aws_s3_bucket_public_access_block aws_s3_account_public_access_block", "public", _BLOCKS, (False,)),
+    Rule("aws_lambda_permission aws_lambda_layer_version_permission", "principal", "principal"),
+    Rule("aws_kms_grant", "principal", "grantee_principal"),
+    Rule("aws_eks_access_entry", "principal", "principal_arn"),
+    Rule("aws_ssoadmin_account_assignment", "principal", "principal_id"),
+    Rule("aws_ram_principal_association", "principal", "principal"),
+    Rule("aws_iam_group_membership", "principal", "users"),
+    Rule("aws_iam_user_group_membership", "principal", "user", scope="groups"),
+    Rule(
+        """aws_iam_role_policy_attachment aws_iam_user_policy_attachment aws_iam_group_policy_attachment
+        aws_iam_policy_attachment aws_iam_role aws_ssoadmin_managed_policy_attachment""",
+        "action",
+        "policy_arn managed_policy_arn managed_policy_arns",
+        tuple(
+            f"arn:aws:iam::aws:policy/{name}" for name in ("AdministratorAccess", "PowerUserAccess", "IAMFullAccess")
+        ),
+    ),
+    # Azure
+    Rule("azurerm_network_security_rule", "open", _AZURE_SOURCES, _AZURE_WORLD, "", _AZURE_INBOUND, _AZURE_PORTS),
+    Rule(
+        "azurerm_network_security_group",
+        "open",
+        _AZURE_SOURCES,
+        _AZURE_WORLD,
+        "security_rule",
+        _AZURE_INBOUND,
+        _AZURE_PORTS,
+    ),
+    Rule(
+        """azurerm_mssql_firewall_rule azurerm_postgresql_firewall_rule azurerm_postgresql_flexible_server_firewall_rule
+        azurerm_mysql_flexible_server_firewall_rule""",
+        "open",
+        "end_ip_address",
+        ("255.255.255.255",),
+        when={"start_ip_address": ("0.0.0.0",)},
+    ),
+    Rule("azurerm_storage_container", "public", "container_access_type", ("blob", "container")),
+    Rule("azurerm_role_assignment", "principal", "principal_id", scope="role_definition_name"),
+    Rule("azurerm_key_vault_access_policy", "principal", "object_id"),
+    Rule("azurerm_key_vault", "principal", "access_policy.object_id"),
+    Rule("azurerm_role_assignment", "action", "role_definition_name", ("Owner", "Contributor")),
+    Rule("azurerm_role_definition", "action", "actions data_actions", ("*",), "permissions"),
+    # Google
+    Rule(
+        "google_compute_firewall",
+        "open",
+        "source_ranges",
+        _WORLD,
+        when={"direction": ("INGRESS", None), "deny": (None,)},
+        scope="allow.ports",
+    ),
+    Rule("google_sql_database_instance", "open", "settings.ip_configuration.authorized_networks.value", _WORLD),
+    Rule("google_container_cluster", "open", "master_authorized_networks_config.cidr_blocks.cidr_block", _WORLD),
+    Rule(_GOOGLE_BUCKET_IAM, "public", "member members", _GOOGLE_WORLD),
+    Rule(
+        "google_storage_bucket_access_control google_storage_default_object_access_control",
+        "public",
+        "entity",
+        _GOOGLE_WORLD,
+    ),
+    Rule("google_*_iam_member google_*_iam_binding", "principal", "member members", scope="role"),
+    Rule("google_*_iam_member google_*_iam_binding", "action", "role", ("roles/owner", "roles/editor")),
+)

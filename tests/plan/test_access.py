@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from ghapp.render import markdown
+from tests.plan.plans import change, changes_of, plan_of, report_of
+
+
+def policy(*statements):
+    return {"policy": json.dumps({"Statement": [{"Effect": "Allow", **each} for each in statements]})}
+
+
+def ingress(port, *blocks):
+    return {"from_port": port, "to_port": port, "cidr_blocks": list(blocks)}
+
+
+READ = {"Action": "s3:GetObject", "Resource": "arn:aws:s3:::logs/*"}
+OTHER = "arn:aws:iam::210987654321:root"
+AZURE_RULE = {"direction": "Inbound", "access": "Allow", "source_address_prefix": "*", "destination_port_range": "22"}
+FIREWALL = {"direction": "INGRESS", "source_ranges": ["0.0.0.0/0"], "allow": [{"ports": ["22"]}], "deny": []}
+WORLD = "0.0.0.0/0"
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after", "expected"),
+    [
+        ("aws_iam_policy", None, policy(READ), []),
+        ("aws_iam_policy", policy(READ), policy(READ | {"Action": ["s3:GetObject", "s3:PutObject"]}), []),
+        ("aws_iam_policy", policy(READ), policy(READ | {"Action": "s3:*"}), ["action s3:*"]),
+        ("aws_iam_policy", policy(READ), policy(READ | {"Resource": "*"}), ["resource *"]),
+        ("aws_iam_policy", None, policy({"NotAction": "iam:*", "Resource": "x"}), ["action *"]),
+        ("aws_iam_policy", None, policy({"Effect": "Deny", "Action": "*", "Resource": "*"}), []),
+        ("aws_iam_policy", policy({"Action": "*", "Resource": "*"}), policy({"Action": ["*"], "Resource": ["*"]}), []),
+        ("aws_iam_policy", None, {"policy": '{"Statement": [7, {"Effect": "Allow", "Principal": [{}]}]}'}, []),
+        ("aws_kms_key", None, policy(READ | {"Principal": {"AWS": OTHER}, "Resource": "*"}), [f"principal {OTHER}"]),
+        ("aws_sqs_queue_policy", None, policy(READ | {"Principal": {"Service": "sns.amazonaws.com"}}), []),
+        ("aws_s3_bucket_policy", None, policy(READ | {"Principal": "*"}), ["public *"]),
+        ("aws_s3_bucket_policy", None, policy(READ | {"Principal": "*", "Condition": {"a": 1}}), ["principal *"]),
+        ("aws_s3_bucket_acl", {"acl": "private"}, {"acl": "public-read"}, ["public public-read"]),
+        (
+            "aws_s3_bucket_public_access_block",
+            {"block_public_acls": True},
+            {"block_public_acls": False},
+            ["public false"],
+        ),
+        (
+            "aws_security_group",
+            {"ingress": [ingress(443, WORLD)]},
+            {"ingress": [ingress(443, WORLD, "10.0.0.0/8")]},
+            [],
+        ),
+        (
+            "aws_security_group",
+            {"ingress": [ingress(443, WORLD)]},
+            {"ingress": [ingress(22, WORLD), ingress(443, WORLD)]},
+            [f"open {WORLD} 22"],
+        ),
+        ("aws_security_group_rule", None, ingress(0, WORLD) | {"type": "egress"}, []),
+        ("aws_vpc_security_group_ingress_rule", None, {"cidr_ipv6": "::/0", "from_port": 80}, ["open ::/0 80"]),
+        ("azurerm_network_security_rule", None, AZURE_RULE, ["open * 22"]),
+        ("azurerm_network_security_group", None, {"security_rule": [AZURE_RULE | {"access": "Deny"}]}, []),
+        ("azurerm_storage_container", {}, {"container_access_type": "blob"}, ["public blob"]),
+        (
+            "azurerm_role_assignment",
+            None,
+            {"principal_id": "0b1f6471-1bf0-4dda-aec3-cb9272f09590", "role_definition_name": "Owner"},
+            ["principal 0b1f6471-1bf0-4dda-aec3-cb9272f09590 Owner", "action Owner"],
+        ),
+        ("google_compute_firewall", None, FIREWALL, [f"open {WORLD} 22"]),
+        ("google_compute_firewall", None, FIREWALL | {"allow": [], "deny": [{"protocol": "all"}]}, []),
+        ("google_storage_bucket_iam_member", None, {"member": "allUsers", "role": "r"}, ["public allUsers"]),
+        (
+            "google_project_iam_binding",
+            {"members": ["user:a@example.com"], "role": "roles/viewer"},
+            {"members": ["user:a@example.com", "user:b@example.com"], "role": "roles/viewer"},
+            ["principal user:b@example.com roles/viewer"],
+        ),
+    ],
+)
+def test_wider_access_is_called_out(kind, before, after, expected):
+    plan = plan_of(change(f"{kind}.x", "create" if before is None else "update", before, after))
+    changes = changes_of(plan, values="all")
+    assert [" ".join((each.kind, each.value, *each.scope)) for each in changes.resources[0].widens] == expected
+    assert ("Access widens" in markdown.render(report_of(changes))) == bool(expected)
+
+
+def test_a_warning_holds_no_secret_and_needs_no_detail():
+    secret = "arn:aws:iam::210987654321:role/marzipan"
+    plan = plan_of(
+        change("aws_lambda_permission.copy", "create", None, {"principal": secret}),
+        change("aws_lambda_permission.marked", "create", None, {"principal": secret}, sensitive={"principal": True}),
+    )
+    comment = markdown.render(report_of(changes_of(plan, detailed=0)))
+    assert "`aws_lambda_permission.copy`: new principal, `(sensitive)`" in comment
+    assert "marzipan" not in comment
