@@ -43,6 +43,9 @@ class ComponentFacts(Struct, frozen=True, kw_only=True):
     dependants: tuple[str, ...] = ()  # components that need it, for as long as they live
     downstream: frozenset[str] = frozenset()  # the states of all that depend on it
     unapplied: tuple[int, ...] = ()  # merged pull requests whose changes its plan includes
+    coauthors: tuple[str, ...] = ()  # their authors, where no apply has had those changes
+    later_code: str = ""  # names its code, once commits after the merge have changed that
+    unmanaged: bool = False  # since the merge, the branch has ignored, disabled or removed it
     claimed: bool = False  # a merge is about to apply it, so the default branch leaves it alone
     guards_change: bool = False  # the merge changes a guard that can change its plan
     protected_since: frozenset[str] = frozenset()  # blocks that the default branch has protected since the merge

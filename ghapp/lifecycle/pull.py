@@ -27,6 +27,7 @@ class Intent(Struct, frozen=True, omit_defaults=True):
     destroy: bool = False
     replace: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
+    of_deleted: bool = False  # it was asked of a root whose code was gone, and lapses if that comes back
 
 
 class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -68,6 +68,11 @@ def dependants(state: PullState, facts: Facts, name: str, doomed: Collection[str
     return tuple(each for each in needing if each not in state.rows or not state.rows[each].intent.destroy)
 
 
+def under_review(facts: Facts, name: str) -> str:
+    """What an approval is of, besides the plan. No plan shows a provisioner, so code that came later counts too."""
+    return facts.diff + facts.components[name].later_code
+
+
 def conditions(state: PullState, facts: Facts, request: Request) -> Conditions:
     return Conditions(
         request=request,
@@ -87,8 +92,10 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
         fresh=row.state.report if isinstance(row.state, Queued) else None,
         guards=source.guards,
         showings=row.showings,
+        under_review=under_review(facts, row.name),
         signoffs=row.signoffs,
         proposers=row.intent.by,
+        coauthors=facts.components[row.name].coauthors,
         engine_named=source.component.engine is not None,
         destroy_asked=row.intent.destroy,
         dependants=dependants(state, facts, row.name),

@@ -5,6 +5,8 @@ from msgspec import Struct
 from ghapp.model.notice import Notice
 from ghapp.model.settings import EngineName
 
+Move = tuple[str, str]  # of a resource block or a module call, from and to, without instance keys
+
 
 class Protection(Struct, frozen=True):
     """A resource block with `prevent_destroy`."""
@@ -39,6 +41,7 @@ class Component(Struct, frozen=True, kw_only=True):
     reads: dict[str, str] = {}  # address of a remote state block, without instance keys, to the name of its upstream
     outputs: tuple[str, ...] = ()  # the names of its outputs
     protections: tuple[Protection, ...] = ()
+    moves: tuple[Move, ...] = ()  # by its `moved` blocks
     problem: Notice | None = None  # why it must not be planned
 
 

@@ -14,7 +14,7 @@ class Showing(Struct, frozen=True, omit_defaults=True):
     """What the comment showed for one component, from `since` until the next showing."""
 
     digest: str | None  # None when it showed nothing that could be applied
-    diff: str | None  # the pull request's whole diff; None while the comment was not as Planpost wrote it
+    diff: str | None  # the code under review; None while the comment was not as Planpost wrote it
     since: int = 0
     unprotected: tuple[str, ...] = ()  # the blocks that it said lose `prevent_destroy`
 

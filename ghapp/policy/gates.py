@@ -68,8 +68,10 @@ class Candidate(Struct, frozen=True, kw_only=True):
     fresh: ComponentReport | None = None  # as the apply has just made it again
     guards: Guards
     showings: tuple[Showing, ...] = ()
+    under_review: str = ""  # the pull request's diff, and the component's code if that has changed since the merge
     signoffs: tuple[Review, ...] = ()  # /apply on the merged pull request, by writers other than its author
     proposers: tuple[str, ...] = ()  # whose commands brought it in, or added a destroy or a replacement
+    coauthors: tuple[str, ...] = ()  # of other merges whose changes it includes, and which may be unapproved
     engine_named: bool = True
     destroy_asked: bool = False
     dependants: tuple[str, ...] = ()  # living components that need it
@@ -104,9 +106,11 @@ def approvals_of_diff(conditions: Conditions, candidate: Candidate) -> list[Revi
 
 def approvers(conditions: Conditions, candidate: Candidate) -> list[str]:
     given = approvals_of_diff(conditions, candidate)
-    return [
-        each.user for each in given if was_shown(candidate.showings, each.at, candidate.plan.digest, conditions.diff)
-    ]
+    return [each.user for each in given if _was_shown(candidate, each.at)]
+
+
+def _was_shown(candidate: Candidate, at: int) -> bool:
+    return was_shown(candidate.showings, at, candidate.plan.digest, candidate.under_review)
 
 
 def team_refusal(user: str, person: Person, groups: Iterable[tuple[str, ...]]) -> Notice | None:
@@ -185,9 +189,11 @@ def nobody_objects(conditions: Conditions, candidate: Candidate) -> Notice | Non
 
 
 def plan_is_approved(conditions: Conditions, candidate: Candidate) -> Notice | None:
-    users = approvers(conditions, candidate)
+    users, requester = approvers(conditions, candidate), conditions.request.by
     if (missing := candidate.guards.approvals - len(users)) <= 0:
-        return None
+        # A coauthor's approval covers the others' changes. Whoever else asks for the apply covers theirs.
+        alone = missing == 0 and requester in users and requester in candidate.coauthors
+        return notice("gates.own_changes", user=requester) if alone else None
     counted = {*users, *candidate.proposers}
     return notice(
         "gates.unapproved",
@@ -203,8 +209,7 @@ def requester_saw_plan(conditions: Conditions, candidate: Candidate) -> Notice |
     # A merge is not itself an approval unless none is required, so its timing matters only then.
     if merge and candidate.guards.approvals:
         return None
-    seen = was_shown(candidate.showings, conditions.request.at, candidate.plan.digest, conditions.diff)
-    return None if seen else notice("gates.not_seen", merge=merge)
+    return None if _was_shown(candidate, conditions.request.at) else notice("gates.not_seen", merge=merge)
 
 
 def github_agrees(conditions: Conditions, candidate: Candidate) -> Notice | None:

@@ -1,12 +1,12 @@
 """Which of a plan's changes need somebody's explicit word."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 
 from msgspec.structs import replace
 
 from ghapp.model.changes import DESTRUCTIVE, Changes, Protected
-from ghapp.model.components import Protection
+from ghapp.model.components import Move, Protection
 from ghapp.model.report import ComponentReport, Excess
 from ghapp.model.settings import Limits
 from ghapp.plan.addresses import block_of, matches
@@ -78,9 +78,24 @@ def _fingerprint(address: str) -> str:
     return sha256(address.encode(errors="replace")).hexdigest()
 
 
-def after_moves(protections: Iterable[Protection], plan: ComponentReport) -> list[Protection]:
-    """Protection follows its resource to the address that a `moved` block gives it."""
-    blocks = {each.address: each for each in protections}
+def moves_in(plan: ComponentReport) -> list[Move]:
     moved = (each for each in (plan.changes.resources if plan.changes else ()) if each.previous_address)
-    pairs = {(block_of(each.previous_address or ""), block_of(each.address)) for each in moved}
-    return [replace(blocks[old], address=new) for old, new in sorted(pairs) if old in blocks]
+    return sorted({(block_of(each.previous_address or ""), block_of(each.address)) for each in moved})
+
+
+def moved_to(address: str, moves: Sequence[Move]) -> set[str]:
+    """Every address that a chain of moves, of the block or of a module around it, gives it."""
+    found, latest = set[str](), {address}
+    for _ in moves:  # no chain is longer, and a cycle must end
+        latest = {
+            new + each.removeprefix(old) for each in latest for old, new in moves if f"{each}.".startswith(f"{old}.")
+        }
+        if not (latest := latest - found - {address}):
+            break
+        found |= latest
+    return found
+
+
+def after_moves(protections: Iterable[Protection], moves: Sequence[Move]) -> list[Protection]:
+    """Protection follows its resource."""
+    return [replace(each, address=new) for each in protections for new in sorted(moved_to(each.address, moves))]

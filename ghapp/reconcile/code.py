@@ -83,6 +83,7 @@ class Code:
     rules: Rules
     not_applied: Notice | None
     own_rules: Rules | None = None  # those that its merge put on the default branch
+    as_merged: Survey | None = None  # set when `head` is the branch's tip
     after_merge: bool = False  # its merge has been dealt with, so those rules have taken effect
 
     @property
@@ -99,20 +100,25 @@ class Code:
     def _fingerprints(self) -> set[str]:
         return {each.fingerprint for each in self.head.components}
 
+    def later_code(self, component: Component) -> str:
+        """Names the component's code, if that is no longer what was merged."""
+        merged = self.as_merged.on_state(component.state) if self.as_merged else (component,)
+        same = any(each.fingerprint == component.fingerprint for each in merged)
+        return "" if same or component.state not in self.living else component.fingerprint
+
+    @cached_property
+    def living(self) -> set[str]:
+        return {each.state for each in self.head.components}
+
     def guards_change(self, component: Component) -> bool:
         own = self.own_rules
         return own is not None and plan_inputs(own.guards(component)) != plan_inputs(self.rules.guards(component))
 
-    def rules_for(self, component: Component) -> Rules:
-        """A merge is resumed under the hooks that it began with, unless it or a later commit has replaced them."""
-        own, today = self.own_rules, self.rules.also
-        if not (self.after_merge and own and today):
-            return self.rules
-        then, now = own.guards(component), today.guards(component)
-        same = (then.env, then.hooks, own.hook_files(then.hooks)) == (now.env, now.hooks, today.hook_files(now.hooks))
-        if same and not self.guards_change(component):
-            return self.rules
-        return dataclasses.replace(today, also=dataclasses.replace(self.rules, also=None))
+    @cached_property
+    def rules_in_effect(self) -> Rules:
+        """Once its merge has been dealt with, today's hooks and variables are used. The stricter gates still bind."""
+        today = self.rules.also if self.after_merge else None
+        return dataclasses.replace(today, also=dataclasses.replace(self.rules, also=None)) if today else self.rules
 
     @property
     def only_planned(self) -> bool:
@@ -247,11 +253,9 @@ def at_tip(code: Code, after_merge: bool) -> Code:
     carried = tuple(
         replace(each, component=living[each.component.state], deleted=False) if each.component.state in living else each
         for each in (*code.affected, *(_changed_by_guards(code) if after_merge else ()))
-        if each.deleted or each.component.state in living
     )
-    return dataclasses.replace(
-        code, revision=Revision(code.tip), branch_commit=code.tip, head=head, affected=carried, after_merge=after_merge
-    )
+    code = dataclasses.replace(code, as_merged=code.head, after_merge=after_merge)
+    return dataclasses.replace(code, revision=Revision(code.tip), branch_commit=code.tip, head=head, affected=carried)
 
 
 def _changed_by_guards(code: Code) -> Iterator[Affected]:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from ghapp.lifecycle.records import protecting, record_of
 from ghapp.model.components import Component
+from ghapp.policy.protection import after_moves
 from ghapp.reconcile.code import Rules, read_rules
 from ghapp.repo.discovery.survey import survey_as_found
 from ghapp.repo.git.repository import Git
@@ -25,7 +26,10 @@ def scan(git: Git, store: RecordStore, rules: Rules, with_history: bool) -> None
         records = dict(store.records())
         for component in protected_at(git, commits[::-1]):
             record = protecting(record_of(records, component), component.protections)
-            if record != records.get(component.state):
+            # Somebody may have applied the move by hand, so that no plan of ours will show it.
+            moved = after_moves(record.protections, component.moves)
+            record = protecting(record, (each for each in moved if each.address not in record.lifted))
+            if record.protections and record != records.get(component.state):
                 records[component.state] = record
         with suppress(Conflict):
             store.save_scan(rules.commit, records)
@@ -40,7 +44,8 @@ def _since(git: Git, last: str | None, tip: str) -> list[str]:
 
 def protected_at(git: Git, commits: list[str]) -> list[Component]:
     surveys = (read_rules(git, commit).survey or survey_as_found(git.tree(commit)) for commit in dict.fromkeys(commits))
-    return [each for found in surveys for each in (*found.components, *found.disabled) if each.protections]
+    components = (each for found in surveys for each in (*found.components, *found.disabled))
+    return [each for each in components if each.protections or each.moves]
 
 
 def since_merge(git: Git, merge: str, rules: Rules) -> dict[str, set[str]]:

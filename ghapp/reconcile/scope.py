@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 
 import msgspec
@@ -23,6 +24,7 @@ from ghapp.store.protocol import Neighbour
 class Scope:
     def __init__(self, context: JobContext, code: Code, state: PullState, facts: Facts) -> None:
         self._context, self._code, self._state, self._facts = context, code, state, facts
+        self._author = cache(lambda number: context.github.pull(number).author)
         holds = ((state_id, record) for state_id, record in facts.records.items() if record.hold)
         self._held = {
             state_id: record for state_id, record in holds if record.hold and record.hold.pull == state.number
@@ -51,11 +53,10 @@ class Scope:
     def _sources(self, named: Collection[str]) -> Iterator[tuple[Source, bool]]:
         code = self._code
         base = Revision(code.base_commit)
-        yield from (
-            (self._source(each, base if each.deleted else code.revision, code.base), True) for each in code.affected
-        )
-        names = {each.component.name for each in code.affected}
-        states = {each.component.state for each in code.affected}
+        carried = [each for each in code.affected if not self._was_applied_then_removed(each)]
+        yield from ((self._source(each, base if each.deleted else code.revision, code.base), True) for each in carried)
+        names = {each.component.name for each in carried}
+        states = {each.component.state for each in carried}
         for component in code.head.components if self._state.kind == "pull" else ():
             reason, row = self._reason(component), self._state.rows.get(component.name)
             if component.name not in names and (reason or component.name in named or (row and row.intent.named)):
@@ -70,6 +71,18 @@ class Scope:
             if state_id not in states and record.name not in names:
                 yield self._applied_then_removed(state_id, record), True
 
+    def _is_unmanaged(self, affected: Affected) -> bool:
+        """Whether the branch has, since the merge, ignored, disabled or removed it."""
+        code, component = self._code, affected.component
+        if code.as_merged is None or component.state in code.living:
+            return False
+        return not affected.deleted or code.head.leaves_out(component.path, component.state)
+
+    def _was_applied_then_removed(self, affected: Affected) -> bool:
+        path, state_id = affected.component.path, affected.component.state
+        removed = self._is_unmanaged(affected) and not self._code.head.leaves_out(path, state_id)
+        return removed and state_id in self._held
+
     def _reason(self, component: Component) -> str | None:
         state, pull = self._state, self._facts.pull
         if component.state in self._held:
@@ -82,19 +95,21 @@ class Scope:
 
     def _source(self, affected: Affected, revision: Revision, base: Survey | None) -> Source:
         code = self._code
-        rules = code.rules_for(affected.component)
+        rules = code.rules_in_effect
         source = source_for(affected, code.head, base, rules.guards(affected.component))
         return replace(source, code=revision, base=code.base_commit if code.base else None, hooks=rules.commit)
 
     def _applied_then_removed(self, state_id: str, record: StateRecord) -> Source:
         """A root that the pull request added, applied and took out again exists only in the code that was applied."""
-        reasons = ("it was applied from this pull request, then removed",)
-        if found := self._as_applied(record):
+        reasons: tuple[str, ...] = ("it was applied from this pull request, then removed",)
+        problem = notice("pulls.applied_code_gone", commit=record.hold and record.hold.head, name=record.name)
+        if self._code.head.leaves_out(record.path, state_id):
+            reasons, problem = ("it was applied from this pull request",), notice("pulls.left_out", name=record.name)
+        elif found := self._as_applied(record):
             component, revision, applied = found
             return self._source(
                 Affected(component=component, reasons=reasons, deleted=True, before=component), revision, applied
             )
-        problem = notice("pulls.applied_code_gone", commit=record.hold and record.hold.head, name=record.name)
         lost = Component(name=record.name, path=record.path, state=state_id, problem=problem)
         return self._source(Affected(component=lost, reasons=reasons), self._code.revision, None)
 
@@ -127,21 +142,29 @@ class Scope:
         basis = (
             (component.state, component.fingerprint, component.engine, component.versions, component.problem),
             (source.affected.deleted, [each.address for each in before.protections] if before else ()),
-            (source.guards, source.variables, code.rules_for(component).hook_files(source.guards.hooks)),
+            (source.guards, source.variables, code.rules_in_effect.hook_files(source.guards.hooks)),
         )
+        unapplied = [each for each in merged if self._is_unapplied(each, component.state)]
+        unbegun = (each.number for each in unapplied if not self._has_begun(each, component.state))
         return ComponentFacts(
             source=source,
             key=sha256(msgspec.json.encode(basis, order="deterministic")).hexdigest()[:24],
             in_scope=in_scope,
             dependants=code.dependants(component.name),
             downstream=frozenset(each.state for each in code.head.downstreams(component.name)),
-            unapplied=tuple(each.number for each in merged if self._is_unapplied(each, component.state)),
+            unapplied=tuple(each.number for each in unapplied),
+            coauthors=tuple(sorted({self._author(number) for number in unbegun} - {self._facts.pull.author})),
+            later_code=code.later_code(component),
+            unmanaged=self._is_unmanaged(source.affected) and not component.problem,
             guards_change=code.guards_change(component),
         )
 
     def _is_unapplied(self, other: Neighbour, state_id: str) -> bool:
         record = self._facts.records.get(state_id)
-        if not (other.merge_commit and other.live_states.get(state_id)):
-            return False
-        whole = record is not None and (record.last_apply is None or record.last_apply.whole)
-        return not (record and whole and record.merge and self._code.git.is_ancestor(other.merge_commit, record.merge))
+        failed = record is not None and record.last_apply is not None and not record.last_apply.whole
+        return other.live_states.get(state_id, False) and (failed or not self._has_begun(other, state_id))
+
+    def _has_begun(self, other: Neighbour, state_id: str) -> bool:
+        """Whether an apply there had that merge's code, which has therefore passed the gates."""
+        record, merge = self._facts.records.get(state_id), other.merge_commit
+        return bool(record and record.merge and merge and self._code.git.is_ancestor(merge, record.merge))

@@ -94,13 +94,14 @@ def _replies(old: list[Json]) -> tuple[Notice, ...]:
 
 def _row(name: str, slot: Json, old: Json, edited_at: int) -> Row:
     report, named = convert(slot["report"], ComponentReport), name in old.get("named", ())
+    destroy = slot.get("destroy", False)
     showings = [each for each in slot.get("showings", ()) if each["since"] or edited_at]
     return Row(
         name=name,
         path=report.path,
         state_id=slot["state"],
         state=_state(slot, report, old.get("holds", {}).get(slot["state"], {}).get("stage")),
-        intent=Intent(named, slot.get("destroy", False), tuple(slot.get("replace", ()))),
+        intent=Intent(named, destroy, tuple(slot.get("replace", ())), of_deleted=destroy and report.deleted),
         showings=tuple(
             Showing(each["digest"], _diff(each["diff"]), each["since"] or edited_at, report.unprotected)
             if each is showings[-1]

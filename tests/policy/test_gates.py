@@ -30,7 +30,7 @@ FACTS = Conditions(
     diffs={"h": "diff", "old": "other"},
     verdicts=(APPROVAL,),
 )
-CANDIDATE = Candidate(plan=PLAN, guards=Guards(), showings=(Showing("d", "diff", 10),))
+CANDIDATE = Candidate(plan=PLAN, guards=Guards(), showings=(Showing("d", "diff", 10),), under_review="diff")
 
 # Each changes one thing about an apply that would pass. The last item says whether an emergency lifts it.
 REFUSALS = [

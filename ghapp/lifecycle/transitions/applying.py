@@ -39,7 +39,7 @@ from ghapp.plan.comparison.difference import between
 from ghapp.policy import gates
 from ghapp.policy.approval import used_up
 from ghapp.policy.gates import Conditions, Request
-from ghapp.policy.protection import after_moves
+from ghapp.policy.protection import after_moves, moves_in
 
 REASONS_GIVEN = 10  # in one reply
 
@@ -81,6 +81,7 @@ def _queue(change: Change, conditions: Conditions) -> None:
     by_hand = request.authority in ("terminal", "heal")
     names = set(request.command.names) or {name for name, row in state.rows.items() if not by_hand}
     asked = [row for name, row in state.rows.items() if name in names and (by_hand or not row.finished)]
+    asked = [row for row in asked if not facts.components[row.name].unmanaged]
     candidates = {row.name: queries.candidate(state, facts, row) for row in asked}
     refusals = {name: found for name, each in candidates.items() if (found := gates.refusal(conditions, each))}
     if held := [name for name, each in candidates.items() if each.holder and refusals.get(name) == each.holder.refusal]:
@@ -184,7 +185,7 @@ def _begin(change: Change, request: Request, name: str, fresh: ComponentReport, 
     # A deleted root exists only in the code that was applied before.
     hold = record.hold if record.hold and source.affected.deleted else _new_hold(change)
     record = protecting(record, (*source.component.protections, *fresh.module_protections))
-    record = protecting(record, after_moves((*record.protections, *fresh.module_protections), fresh))
+    record = protecting(record, after_moves((*record.protections, *fresh.module_protections), moves_in(fresh)))
     change.keep(
         name,
         replace(

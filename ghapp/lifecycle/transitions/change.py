@@ -9,7 +9,7 @@ from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState, Reply
 from ghapp.lifecycle.records import AuditEntry, AuditEvent, StateRecord, record_of
-from ghapp.lifecycle.states import AtRest, Basis, NotPlanned, State
+from ghapp.lifecycle.states import AtRest, Basis, Interrupted, NotPlanned, State
 from ghapp.model.notice import Notice
 
 
@@ -33,8 +33,11 @@ class Change:
 
     def plan_again(self, name: str) -> None:
         state = self.rows[name].state
-        if not isinstance(state, NotPlanned):
+        if isinstance(state, Interrupted) or not (isinstance(state, NotPlanned) or self._is_unmanaged(name)):
             self.move(name, NotPlanned(state if isinstance(state, AtRest) else None))
+
+    def _is_unmanaged(self, name: str) -> bool:
+        return name in self.facts.components and self.facts.components[name].unmanaged
 
     def basis(self, name: str) -> Basis:
         """Of a plan that is made now."""

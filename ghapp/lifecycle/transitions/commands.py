@@ -8,7 +8,7 @@ from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Asked, Facts
 from ghapp.lifecycle.pull import BRANCH, Intent, PullState, Row
 from ghapp.lifecycle.records import StateRecord
-from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, Released, Unready
+from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, Planned, Released, Unready
 from ghapp.lifecycle.steps import ForceUnlock, Obey, Unlocked
 from ghapp.lifecycle.transitions import planning
 from ghapp.lifecycle.transitions.change import Change
@@ -132,12 +132,13 @@ def _destroy(change: Change, asked: Asked, command: Command) -> Notice:
 
 
 def _propose(change: Change, user: str, name: str, destroy: bool, addresses: tuple[str, ...], adds: bool) -> None:
-    component = change.facts.components[name].source.component
+    source = change.facts.components[name].source
     brought_in = name not in change.rows or isinstance(change.rows[name].state, Released)
-    row = change.rows.setdefault(name, Row(name=name, path=component.path, state_id=component.state))
+    row = change.rows.setdefault(name, Row(name=name, path=source.component.path, state_id=source.component.state))
     named = row.intent.named or brought_in
     by = tuple(dict.fromkeys([*row.intent.by, *([user] if adds or brought_in else [])]))
-    change.edit(name, intent=Intent(named, destroy, addresses, by if named or destroy or addresses else ()))
+    by = by if named or destroy or addresses else ()
+    change.edit(name, intent=Intent(named, destroy, addresses, by, of_deleted=destroy and source.affected.deleted))
     change.plan_again(name)
 
 
@@ -227,9 +228,14 @@ def _unlock(change: Change, asked: Asked, command: Command) -> Notice:
     for name, row in list(change.rows.items()):
         if row.state_id in states and isinstance(row.state, Interrupted | Unready | ApplyFailed):
             change.move(name, NotPlanned())
+        elif (
+            name in command.names and isinstance(row.state, Planned) and row.state.report.deleted and state.merge_taken
+        ):
+            change.move(name, Released(row.state.report), refusal=None, intent=Intent())
+            names.append(name)
     rows = (row for row in change.rows.values() if not command.names or row.name in command.names)
     holders = {found.number for row in rows if (found := queries.holder(state, facts, row.state_id))}
-    return notice("commands.unlocked", names=sorted(names), holders=sorted(holders))
+    return notice("commands.unlocked", names=sorted(set(names)), holders=sorted(holders))
 
 
 def begin_force_unlock(change: Change, step: ForceUnlock) -> None:

@@ -10,10 +10,13 @@ from ghapp.lifecycle.states import AtRest, NotPlanned, Released
 from ghapp.lifecycle.steps import Release, TakeMerge
 from ghapp.lifecycle.transitions.change import Change
 from ghapp.model.components import Protection
+from ghapp.model.notice import notice
+from ghapp.model.report import ComponentReport
 from ghapp.plan.addresses import block_of
 from ghapp.policy import gates
 from ghapp.policy.approval import objectors, shown_at
 from ghapp.policy.gates import Request
+from ghapp.policy.protection import moved_to
 
 
 def take(change: Change, _: TakeMerge) -> None:
@@ -49,6 +52,8 @@ def releasable(state: PullState, facts: Facts) -> tuple[str, ...]:
 
     def is_over(row: Row) -> bool:
         known = facts.components[row.name]
+        if known.unmanaged:
+            return isinstance(row.state, AtRest | NotPlanned)
         if not isinstance(row.state, AtRest) or (facts.at_merge and known.guards_change):
             return False
         upstreams = (state.rows.get(each.name) for each in known.source.upstreams)
@@ -62,6 +67,9 @@ def release(change: Change, step: Release) -> None:
     state, facts = change.state, change.facts
     for name in step.names:
         row, before = change.rows[name], change.record(name)
+        if facts.components[name].unmanaged:
+            _leave(change, row)
+            continue
         assert isinstance(row.state, AtRest)
         record = lifting(before, _reviewed_removals(change, row))
         if not queries.holder(state, facts, row.state_id) and (record.hold or not facts.not_applied):
@@ -76,6 +84,20 @@ def release(change: Change, step: Release) -> None:
         change.move(name, Released(row.state.report), refusal=None)
 
 
+def _leave(change: Change, row: Row) -> None:
+    """Nothing says that its state matches the code, so only the hold ends."""
+    if row.state_id in queries.own_holds(change.state, change.facts):
+        change.keep(row.name, replace(change.record(row.name), hold=None))
+    change.wake([row.state_id])
+    report = (
+        row.state.report
+        if isinstance(row.state, AtRest)
+        else ComponentReport(name=row.name, path=row.path, status="skipped")
+    )
+    said = notice("pulls.unmanaged", branch=change.state.pull.base, finished=row.finished)
+    change.move(row.name, Released(replace(report, notices=(*report.notices, said))), refusal=None)
+
+
 def _reviewed_removals(change: Change, row: Row) -> set[str]:
     """The blocks that lose `prevent_destroy` and are kept, as the comment said when this diff was approved."""
     state, facts = change.state, change.facts
@@ -85,5 +107,14 @@ def _reviewed_removals(change: Change, row: Row) -> set[str]:
     needed = candidate.guards.approvals
     times = [each.at for each in gates.approvals_of_diff(conditions, candidate)] if needed else [conditions.request.at]
     showings = (shown_at(row.showings, at) for at in times)
-    seen = [address for each in showings if each.diff == facts.diff for address in each.unprotected]
-    return {address for address in seen if seen.count(address) >= needed} - facts.components[row.name].protected_since
+    seen = [
+        address
+        for each in showings
+        if each.diff in (facts.diff, candidate.under_review)
+        for address in each.unprotected
+    ]
+    known, agreed = facts.components[row.name], {address for address in seen if seen.count(address) >= needed}
+    agreed -= known.protected_since
+    return (
+        agreed.union(*(moved_to(address, known.source.component.moves) for address in agreed)) - known.protected_since
+    )

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from ghapp.lifecycle import queries
-from ghapp.lifecycle.pull import Row
+from ghapp.lifecycle.facts import Source
+from ghapp.lifecycle.pull import Intent, Row
 from ghapp.lifecycle.states import Applying, AtRest, Interrupted, NotPlanned, Planning, Queued, lease_of
 from ghapp.lifecycle.steps import Finish, Observed, Reviewed, Stalled, Stopped
 from ghapp.lifecycle.transitions import applying, planning, publishing
@@ -104,11 +105,18 @@ def _arrange(change: Change, same_head: bool) -> None:
         component, row = each.source.component, known.get(name)
         if each.in_scope or (row and row.intent.named):
             kept = known.pop(name) if row and row.state_id == component.state else None
-            moved = kept and (kept if kept.path == component.path else replace(kept, path=component.path))
-            rows.append(moved or Row(name=name, path=component.path, state_id=component.state))
+            rows.append(
+                _carried(kept, each.source) if kept else Row(name=name, path=component.path, state_id=component.state)
+            )
     absorbed = known if same_head and state.pull.phase == "open" and state.kind == "pull" else {}
     change.set(absorbed={name: _without_plans(row) for name, row in absorbed.items() if row.showings})
     planning.put_in_order(change, rows)
+
+
+def _carried(row: Row, source: Source) -> Row:
+    if row.intent.of_deleted and not source.affected.deleted:
+        row = replace(row, intent=Intent())
+    return row if row.path == source.component.path else replace(row, path=source.component.path)
 
 
 def _without_plans(row: Row) -> Row:

@@ -8,6 +8,7 @@ from ghapp.lifecycle import queries
 from ghapp.lifecycle.pull import Row
 from ghapp.lifecycle.states import (
     Applied,
+    ApplyFailed,
     AtRest,
     Basis,
     Lack,
@@ -105,11 +106,20 @@ def _conclude(change: Change, name: str, planning: Planning, report: ComponentRe
             state = replace(previous, basis=basis)
     elif isinstance(state, PlanFailed) and isinstance(previous, PlanFailed) and previous.basis.code == basis.code:
         state = replace(state, failures=previous.failures + 1)
+    elif isinstance(state, Planned) and isinstance(previous, ApplyFailed) and _still_failed(change, previous, report):
+        state = ApplyFailed(previous.report, basis, report)
     elif isinstance(previous, Planned) and previous.report.changes and report.digest and report.changes:
         state = replace(
             state, report=replace(report, difference=between(previous.report.changes, report.changes, "previous"))
         )
     change.move(name, state, refusal=None)
+
+
+def _still_failed(change: Change, failed: ApplyFailed, plan: ComponentReport) -> bool:
+    """A new plan of the same work is no reason to forget that its apply failed."""
+    last, state = change.record(plan.name).last_apply, change.state
+    same_work = state.kind == "pull" and (failed.basis.head, failed.report.destroy) == (state.pull.head, plan.destroy)
+    return same_work and failed.report.progress is not None and last is not None and not last.whole
 
 
 def planned(change: Change, report: ComponentReport, lacks: Iterable[Lack], basis: Basis) -> AtRest:

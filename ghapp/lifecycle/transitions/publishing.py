@@ -33,9 +33,9 @@ def _last_showing(row: Row) -> Showing | None:
 
 
 def _showing(change: Change, row: Row) -> Showing:
-    state, diff, last = row.state, change.facts.diff, _last_showing(row)
     if change.state.pull.phase == "closed" or queries.obstacle(change.state, change.facts):
-        return Showing(None, diff)
+        return Showing(None, change.facts.diff)
+    state, diff, last = row.state, queries.under_review(change.facts, row.name), _last_showing(row)
     # While the same diff is planned again, the last plan is still the one under review.
     if isinstance(state, NotPlanned | Planning | Applying) and last and last.diff == diff:
         return last

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import Advice, PullState, Row
-from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, PlanFailed, Released, plan_to_apply
+from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, PlanFailed, Planned, Released, plan_to_apply
 from ghapp.lifecycle.view import drift
 from ghapp.model.notice import Notice, notice
 from ghapp.policy import gates
@@ -38,8 +38,8 @@ def _alerts(state: PullState, facts: Facts) -> Iterator[Notice]:
         yield notice("pulls.interrupted", names=interrupted)
     if state.pull.phase == "closed" and holds:
         yield notice("pulls.closed_with_holds", names=[record.name for record, _ in holds], branch=state.pull.base)
-    if facts.guards_differ and state.pull.phase == "open" and state.rows:
-        yield notice("pulls.guards_after_merge", branch=state.pull.default_branch)
+    if facts.guards_differ and state.pull.phase == "open":
+        yield notice("pulls.guards_after_merge", branch=state.pull.default_branch, planned=bool(state.rows))
 
 
 class _Prospect:
@@ -76,8 +76,14 @@ class _Prospect:
             yield notice("pulls.against_stages", upstreams=later)
         if not facts.not_applied:
             yield from self._hindrance(row)
-        if facts.components[name].unapplied and not row.finished:
-            yield notice("pulls.includes_unapplied", numbers=list(facts.components[name].unapplied))
+        known = facts.components[name]
+        if known.unapplied and not row.finished:
+            coauthors = list(known.coauthors) if known.source.guards.approvals and not facts.not_applied else []
+            yield notice("pulls.includes_unapplied", numbers=list(known.unapplied), coauthors=coauthors)
+        if known.later_code and plan_to_apply(row.state):
+            yield notice("pulls.later_code", commit=facts.commit)
+        if self._merged and isinstance(row.state, Planned) and row.state.report.deleted and not facts.not_applied:
+            yield notice("pulls.keep_deleted", name=name)
         for said in row.state.report.notices if isinstance(row.state, ApplyFailed | Interrupted) else ():
             if said.code == "stack.state_locked":
                 yield notice("pulls.unlock_state", name=name, lock_id=said.facts["lock_id"])

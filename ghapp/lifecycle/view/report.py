@@ -27,7 +27,8 @@ def is_outdated(state: PullState, row: Row) -> bool:
 
 def component(state: PullState, row: Row) -> ComponentReport:
     shown = _of_state(state, row, row.state)
-    receipt = [notice("pulls.receipt", **asdict(row.receipt))] if row.receipt and _has_ended(shown) else []
+    ended = row.receipt if _has_ended(shown) else None
+    receipt = [notice("pulls.receipt", **asdict(ended), heal=state.kind == "branch")] if ended else []
     added = (*receipt, *state.advice.notes.get(row.name, ())) if state.kind != "terminal" else ()
     return replace(shown, notices=(*shown.notices, *added)) if added else shown
 

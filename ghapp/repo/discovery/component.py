@@ -82,6 +82,7 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
         inputs=inputs.finish(),
         outputs=tuple(sorted(facts.outputs)),
         protections=tuple(each for instance in instances for each in _protections(instance)),
+        moves=tuple((at.qualify(old), at.qualify(new)) for at in instances for old, new in at.module.facts.moves),
     )
     problems = (
         *_unsafe(entry, inputs),

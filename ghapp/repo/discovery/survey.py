@@ -63,6 +63,10 @@ class Survey:
         """Disabled ones too."""
         return tuple(self._by_state.get(state, ()))
 
+    def leaves_out(self, path: str, state: str) -> bool:
+        """Whether the code is there, but ignored or disabled."""
+        return path in self.ignored or any(each.state == state for each in self.disabled)
+
     def _reached(self, names: Iterable[str], onward: Callable[[Component], Iterable[str]]) -> tuple[Component, ...]:
         found: dict[str, Component] = {}
         for name in (pending := list(names)):

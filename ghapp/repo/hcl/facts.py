@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ghapp.model.settings import EngineName
-from ghapp.repo.hcl.blocks import Block, parse_hcl, parse_json
+from ghapp.plan.addresses import block_of
+from ghapp.repo.hcl.blocks import Attribute, Block, parse_hcl, parse_json
 from ghapp.repo.hcl.syntax import INDEX, OBJECT, OTHER, TEMPLATE, Expression, Form, Name, parse_template, walk
 
 Arguments = dict[str, Expression]
@@ -67,6 +68,7 @@ class Facts:
     sensitive_outputs: set[str] = field(default_factory=set)
     state_readers: dict[tuple[str, str], Arguments] = field(default_factory=dict)  # by data source type and name
     prevent_destroy: dict[str, PreventDestroy] = field(default_factory=dict)  # by TYPE.NAME; the value may be false
+    moves: list[tuple[str, str]] = field(default_factory=list)  # from and to, without instance keys
     file_calls: list[Form] = field(default_factory=list)
     mentions: list[Mention] = field(default_factory=list)
     uses_workspace: bool = False
@@ -131,6 +133,7 @@ def merge(files: Mapping[str, Facts], engine: EngineName | None) -> Facts:
         module.locals |= file.locals
         module.outputs |= file.outputs
         module.sensitive_outputs |= file.sensitive_outputs
+        module.moves += file.moves
         module.file_calls += file.file_calls
         module.mentions += file.mentions
         module.uses_workspace |= file.uses_workspace
@@ -250,6 +253,14 @@ def _declare_names(facts: Facts, block: Block) -> None:
                 facts.sensitive_outputs.add(name)
         case "locals", _:
             facts.locals |= _arguments(block)
+        case "moved", _ if {"from", "to"} <= block.attributes.keys():
+            old, new = (_address(block.attributes[end]) for end in ("from", "to"))
+            facts.moves += [(old, new)] if old != new else []
+
+
+def _address(attribute: Attribute) -> str:
+    written = literal(attribute.expression()) or attribute.source.decode(errors="replace")
+    return re.split(r"[^\w.-]", block_of(written).lstrip("( "), maxsplit=1)[0]
 
 
 def _declare_settings(facts: Facts, block: Block) -> None:
