@@ -20,7 +20,7 @@ def test_small_run_is_served_before_the_rest_of_a_wide_one():
     with slots.take("wide"):
         for count, thread in enumerate(threads, 1):
             thread.start()
-            eventually(lambda count=count: len(slots._waiting) == count)
+            eventually(lambda count=count: sum(map(len, slots._waiting.values())) == count)
         assert served == []
     for thread in threads:
         thread.join()

@@ -119,6 +119,7 @@ class Watched(Simulation):
         for name in names:
             last = self.last.get(name)
             matches = self.cloud[name] == {key: each.value for key, each in job.code[name]} or not job.code[name]
+            matches = matches or (job.state.rows[name].intent.destroy and not self.cloud[name])
             matches = matches or name in self.drifted  # since its last plan, which Planpost cannot know
             if matches and last and last.ended in ("applied", "failed") and self._may_take(job, name):
                 self.holder.pop(name, None)

@@ -61,6 +61,13 @@ REFUSALS = [
     ("unapproved", {}, {"proposers": ("reviewer",)}, True),
     ("unapproved", {}, {"guards": Guards(approvals=2)}, True),
     ("unapproved", {}, {"showings": (Showing("d", "diff", 20),)}, True),
+    ("own_changes", {"request": replace(FACTS.request, by="reviewer")}, {"coauthors": ("reviewer",)}, True),
+    (
+        "unapproved",
+        {},
+        {"showings": (Showing("d", "diff", 10), Showing("d", "later", 25)), "under_review": "later"},
+        True,
+    ),
     ("changes_requested", {"verdicts": (APPROVAL, Review("admin", "CHANGES_REQUESTED", 5))}, {}, True),
     ("review_required", {"wants_review": True}, {}, True),
     ("checks", {"unmet_checks": ("tests",)}, {}, True),

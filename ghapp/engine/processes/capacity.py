@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
@@ -20,11 +20,11 @@ class Slots:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._held: Counter[Hashable] = Counter()
         self._served: dict[Hashable, int] = {}
         self._turns = 0
-        self._waiting: dict[object, Hashable] = {}  # ticket to run, in order of arrival
+        self._waiting: dict[Hashable, deque[threading.Condition]] = {}  # by run, in order of arrival
 
     @contextmanager
     def take(self, run: Hashable, cancel: threading.Event | None = None) -> Iterator[None]:
@@ -32,35 +32,41 @@ class Slots:
         try:
             yield
         finally:
-            with self._changed:
+            with self._lock:
                 self._held -= Counter([run])
                 self._tidy(run)
 
     def _acquire(self, run: Hashable, cancel: threading.Event | None) -> None:
-        ticket = object()
-        with self._changed:
-            self._waiting[ticket] = run
+        turn = threading.Condition(self._lock)
+        with self._lock:
+            queue = self._waiting.setdefault(run, deque())
+            queue.append(turn)
             try:
+                # Only the first of each run is ever woken, so a wide run costs no more for each of its components.
+                while queue[0] is not turn:
+                    turn.wait()
                 while not (cancel and cancel.is_set()):
-                    if self._held.total() < self.size and ticket is min(self._waiting, key=self._rank):
+                    if self._held.total() < self.size and run == min(self._waiting, key=self._rank):
                         self._held[run] += 1
                         self._turns += 1
                         self._served[run] = self._turns
                         return
-                    self._changed.wait(_TICK if cancel else None)
+                    turn.wait(_TICK if cancel else None)
                 raise Cancelled
             finally:
-                del self._waiting[ticket]
+                queue.remove(turn)
+                if not queue:
+                    del self._waiting[run]
                 self._tidy(run)
 
-    def _rank(self, ticket: object) -> tuple[int, int]:
-        run = self._waiting[ticket]
+    def _rank(self, run: Hashable) -> tuple[int, int]:
         return self._held[run], self._served.get(run, 0)
 
     def _tidy(self, run: Hashable) -> None:
-        if run not in self._held and run not in self._waiting.values():
+        if run not in self._held and run not in self._waiting:
             self._served.pop(run, None)
-        self._changed.notify_all()
+        for queue in self._waiting.values():
+            queue[0].notify()
 
 
 def slot(run: Hashable, applying: bool = False, cancel: threading.Event | None = None) -> AbstractContextManager[None]:
