@@ -8,6 +8,8 @@ import secrets
 import shutil
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -18,7 +20,7 @@ from ghapp.engine.events import EngineError, RawDiagnostic, error
 from ghapp.engine.files import read_regular, replace_file
 from ghapp.engine.modules import manifest
 from ghapp.engine.modules.configuration import Configuration
-from ghapp.engine.modules.view import View, highest_listable
+from ghapp.engine.modules.view import View, could_climb, highest_listable
 from ghapp.engine.processes.runner import Result, Runner
 from ghapp.engine.providers import lockfile
 from ghapp.engine.providers.cliconfig import CliConfig
@@ -64,12 +66,21 @@ class Workdir:
     def backend_type(self) -> str | None:
         return next(iter(self._backend)) if self._backend else self.configuration.backend
 
+    @cached_property
+    def _climbs(self) -> bool:
+        """Whether `init` could need what stands beside the modules. Linking all that is slow among many roots."""
+        given = (*self._component.var_files, *self._component.backend_config)
+        files = (*(self.root / each for each in given), *self.root.glob("*.tfvars*"))
+        settings = map(os.fsencode, (*given, *self._runner.environment.values()))
+        texts = chain(settings, (read_regular(file, follow=True) or b"" for file in files))
+        return bool(self._backend) or could_climb(texts) or self.configuration.reaches_beyond_modules()
+
     def fetch_modules(self, config: CliConfig, credentials: Mapping[str, str], unprotect: bool) -> None:
         """`credentials` reach this one command, which runs none of the repository's code."""
         # A backend's first `init` would move local state into it, and empty the user's file.
         unseen = self._local_state if self.backend_type else set()
         local = self.configuration.modules.values()
-        self._view.open([*local, *map(Path.resolve, local)], self._hidden | unseen)
+        self._view.open([*local, *map(Path.resolve, local)], self._hidden | unseen, self._climbs)
         if self._backend:
             self._override(self._viewed, {"terraform": {"backend": self._backend}})
         if self.configuration.incomplete:
@@ -139,7 +150,7 @@ class Workdir:
         settings = () if self._backend else self._component.backend_config
         arguments = (*(f"-backend-config={setting}" for setting in settings), *self._early_var_files)
         self._detached.init(self._viewed, *arguments).checked()
-        self._view.open([self.root], self._hidden)
+        self._view.open([self.root], self._hidden, self._climbs)
         if named and self.backend_type not in _HOSTED:
             listed = self.command("workspace", "list").checked().decode(errors="replace").splitlines()
             self.workspace_exists = self.workspace in {line[2:] for line in listed}

@@ -291,3 +291,16 @@ def test_module_at_an_absolute_path_is_used_and_left_alone(bench):
     assert actions(bench.plan(init_environment={"TOKEN": "t"})) == {"module.m.terraform_data.a": "create"}
     bench.apply(init_environment={"TOKEN": "t"})
     assert snapshot(upstream) == before
+
+
+@pytest.mark.parametrize("way", ["settings", "link", "module"])
+def test_init_finds_what_lies_beside_the_root(bench, way):
+    backend = 'terraform {\nbackend "local" {}\n}\n'
+    bench.write({"beside/settings.hcl": 'path = "own.tfstate"\n', "beside/main.tf": RESOURCE, "other/main.tf": ""})
+    bench.write(backend + ('module "m" {\n  source = "../other/../beside"\n}\n' if way == "module" else ""))
+    if way == "link":
+        (bench.root / "settings.hcl").symlink_to("../beside/settings.hcl")
+    settings = {"settings": "../beside/settings.hcl", "link": "settings.hcl", "module": "path=own.tfstate"}[way]
+    bench.write({"app/more.tf": 'output "o" { value = 1 }'})
+    bench.apply(component={"backend_config": (settings,)})
+    assert (bench.root / "own.tfstate").exists()

@@ -4,12 +4,14 @@ A provider that this misses is installed by `init`, and a type that it misses se
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from ghapp.engine.files import read_regular
+from ghapp.engine.modules.view import could_climb
 from ghapp.engine.relay import schema
 from ghapp.model.settings import EngineName
 from ghapp.repo.hcl.facts import configuration_files, declarations, literal
@@ -17,6 +19,8 @@ from ghapp.repo.hcl.facts import configuration_files, declarations, literal
 _REGISTRIES: dict[EngineName, str] = {"opentofu": "registry.opentofu.org", "terraform": "registry.terraform.io"}
 _BUILT_IN = ("terraform", "terraform.io/builtin/terraform")
 _MOST_CALLS = 5000  # calls can multiply at each level; past this, the engine follows them, under its time limit
+# Not `../a/../b`, which leads through a directory that is no module.
+_PLAIN_LOCAL_SOURCE = re.compile(rb'(?m)^\s*source\s*=\s*"(?:\.\./)+(?:\w[\w.-]*/)*(?:\w[\w.-]*)?"')
 _words = lru_cache(maxsize=1024)(schema.words)
 
 
@@ -67,6 +71,15 @@ class Configuration:
 
     def words(self) -> set[str]:
         return set().union(*(_words(data) for files in self._files.values() for data in files.values()))
+
+    def reaches_beyond_modules(self) -> bool:
+        """Whether reading it could lead, by a path or a link, anywhere but into its own modules."""
+        if any(each != each.resolve() or any(map(Path.is_symlink, each.glob("*"))) for each in self._files):
+            return True
+        texts = (_PLAIN_LOCAL_SOURCE.sub(b"", data) for files in self._files.values() for data in files.values())
+        calls = ((key, *call) for key, at in self.modules.items() for call in self._facts[at].calls.items())
+        unfollowed = (call for key, name, call in calls if f"{key}.{name}".lstrip(".") not in self.modules)
+        return could_climb(texts) or any(".." in (literal(call.get("source")) or "") for call in unfollowed)
 
     def names_its_path(self, directory: Path) -> bool:
         return any(b"path.module" in data for data in self._files[directory].values())

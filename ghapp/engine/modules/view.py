@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _Tree = dict[str, "_Tree"]
+_ALL = "/"  # in a tree: link the entries that it does not name
 
 
 class View:
@@ -23,14 +24,15 @@ class View:
     def of(self, path: Path) -> Path:
         return self.prefix / path.relative_to("/")
 
-    def open(self, paths: Iterable[Path], without: Collection[Path] = ()) -> None:
-        """Makes these directories real and these files copies, with links to all that stands beside them."""
-        tree: _Tree = {}
+    def open(self, paths: Iterable[Path], without: Collection[Path] = (), beside: bool = True) -> None:
+        """Makes these directories real and these files copies, with links to all in them and all `beside` them."""
+        tree: _Tree = {_ALL: {}} if beside else {}
         for path in paths:
             if path.is_relative_to(self._top):
                 branch = tree
                 for name in path.relative_to(self._top).parts:
-                    branch = branch.setdefault(name, {})
+                    branch = branch.setdefault(name, {_ALL: {}} if beside else {})
+                branch[_ALL] = {}
         with ExitStack() as opened:
             target = opened.enter_context(_directory(str(self.prefix)))
             for name in self._top.parts[1:]:
@@ -53,7 +55,8 @@ def _mirror(path: Path, source: int, target: int, tree: _Tree, without: Collecti
     with os.scandir(target) as entries:
         linked = {entry.name: entry.is_symlink() for entry in entries}
     with os.scandir(source) as entries:
-        listed = [entry for entry in entries if not without or path / entry.name not in without]
+        hidden = {each.name for each in without if each.parent == path}
+        listed = [entry for entry in entries if (_ALL in tree or entry.name in tree) and entry.name not in hidden]
     for entry in listed:
         name = entry.name
         if name not in tree or entry.is_symlink():
@@ -83,6 +86,11 @@ def _copy(name: str, source: int, target: int) -> None:
             copy.flush()
             os.fchmod(copy.fileno(), status.st_mode & 0o777)  # archives record modes and times
             os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def could_climb(texts: Iterable[bytes]) -> bool:
+    """Whether these could name a path above the directory in which they are read."""
+    return any(b".." in text or b"dirname" in text for text in texts)
 
 
 def highest_listable(path: Path) -> Path:
