@@ -6,6 +6,8 @@ on:
   # A merge must run the default branch's copy of this file, or the environment would not admit it.
   pull_request_target:
     types: [closed]
+  pull_request_review:
+    types: [submitted, dismissed]
   issue_comment:
     types: [created, edited]
   merge_group:
@@ -42,7 +44,7 @@ jobs:
           key: planpost-${{ runner.os }}-${{ github.event.number || github.run_id }}
           restore-keys: planpost-${{ runner.os }}-
       - uses: aws-actions/configure-aws-credentials@v6
-        if: ${{ !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.fork) }}
+        if: ${{ github.event_name == 'pull_request_target' || !github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository }}
         with:
           role-to-assume: ${{ vars.PLAN_ROLE }} # read-only
           aws-region: ${{ vars.AWS_REGION }}

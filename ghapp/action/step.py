@@ -57,7 +57,7 @@ def _dispatch(job: Job, stop: Event) -> Result:
             return runner.drift()
     raise PlanpostError(
         f"Planpost has nothing to do on {job.event}. "
-        "Run it on pull_request, pull_request_target, issue_comment, merge_group or schedule."
+        "Run it on pull_request, pull_request_target, pull_request_review, issue_comment, merge_group or schedule."
     )
 
 

@@ -19,6 +19,8 @@ API_VERSION = "2022-11-28"  # later ones drop `merge_commit_sha`
 PUBLIC_API = "https://api.github.com"
 OUTAGE_SECONDS = 600
 
+_REFUSALS = {"FORBIDDEN": 403, "INSUFFICIENT_SCOPES": 403, "NOT_FOUND": 404}  # GraphQL answers these with 200
+
 T = TypeVar("T")
 
 
@@ -114,8 +116,11 @@ class Api:
 
     def graphql(self, query: str, **variables: Any) -> Any:
         answer = self.send("POST", self._requester.graphql_url, {"query": query, "variables": variables})
-        if answer.get("errors"):
-            raise Unavailable(f"GitHub could not answer a query: {answer['errors'][0].get('message')}")
+        for error in answer.get("errors") or ():
+            message, kind = f"GitHub could not answer a query: {error.get('message')}", error.get("type")
+            if kind in _REFUSALS:
+                raise Refused(message, _REFUSALS[kind])
+            raise Unavailable(message, 60 if kind == "RATE_LIMITED" else 0)
         return answer["data"]
 
     def _request(

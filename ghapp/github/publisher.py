@@ -13,6 +13,7 @@ from ghapp.github.api import Refused
 from ghapp.github.repository import Repository
 from ghapp.lifecycle.pull import PostedCheck, PullState, Reply, Summary
 from ghapp.lifecycle.steps import CheckPosted, Posted
+from ghapp.lifecycle.view.checks import Verdict
 from ghapp.model.errors import Overtaken, PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.pulls import Check, Comment
@@ -157,9 +158,9 @@ def _reply_marker(comment_id: int) -> str:
     return f"<!-- planpost:reply {comment_id} -->"
 
 
-def put_check(github: Repository, state: PullState, check: Check) -> Iterator[CheckPosted]:
+def put_check(github: Repository, state: PullState, verdict: Verdict, check: Check) -> Iterator[CheckPosted]:
     """A finished check is posted again for a new verdict, not for new wording."""
-    head, posted = state.pull.head, state.checks.get(check.name)
+    head, posted = (verdict.of_merge and state.pull.merge_commit) or state.pull.head, state.checks.get(verdict.key)
     external_id = str(state.number) if state.kind == "pull" else "merge-group"
     content = sha256(msgspec.json.encode((check.conclusion, check.title, check.annotations))).hexdigest()[:16]
     if posted and (posted.head, posted.content) == (head, content):
@@ -168,7 +169,7 @@ def put_check(github: Repository, state: PullState, check: Check) -> Iterator[Ch
     if posted and run and posted.head != head:
         stale = Check(name=check.name, conclusion="cancelled", title="Superseded", summary="The head has moved.")
         github.put_check(stale, posted.head, external_id, run)
-        yield CheckPosted(check.name, PostedCheck(posted.head, "", None))
+        yield CheckPosted(verdict.key, PostedCheck(posted.head, "", None))
         run = None
     run = github.put_check(check, head, external_id, run)
-    yield CheckPosted(check.name, PostedCheck(head, content, None if check.conclusion else run))
+    yield CheckPosted(verdict.key, PostedCheck(head, content, None if check.conclusion else run))

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
@@ -74,6 +75,11 @@ class Repository:
     def open_heads(self) -> dict[int, str]:
         """The head of each open pull request."""
         return {raw["number"]: raw["head"]["sha"] for raw in self.api.pages(f"{self.path}/pulls", state="open")}
+
+    def merged_since(self, since: float) -> set[int]:
+        closed = self.api.pages(f"{self.path}/pulls", state="closed", sort="updated", direction="desc")
+        recent = takewhile(lambda raw: seconds(raw["updated_at"]) >= since, closed)
+        return {raw["number"] for raw in recent if raw["merged_at"] and seconds(raw["merged_at"]) >= since}
 
     def merge(self, number: int, head: str) -> None:
         """Merges only if `head` is still the head, by the first method that the repository allows."""

@@ -21,6 +21,7 @@ from ghapp.lifecycle.steps import (
     Plan,
     Publish,
     Release,
+    ReportMerge,
     Step,
     TakeMerge,
     Wake,
@@ -133,6 +134,10 @@ def _publish(state: PullState, facts: Facts) -> Steps:
     return [Publish(needs=("comment",))] if state.unposted and state.kind != "terminal" else ()
 
 
+def _report_merge(state: PullState, facts: Facts) -> Steps:
+    return [ReportMerge()] if state.merge_unreported else ()
+
+
 def _merge(state: PullState, facts: Facts) -> Steps:
     return [Merge(head=state.automerge, needs=_APPLY)] if state.automerge else ()
 
@@ -144,7 +149,7 @@ def _wake(state: PullState, facts: Facts) -> Steps:
 
 
 # The first that has something to do wins.
-_RULES = (_answer, _take_merge, _release, _obey, _plan, _admit, _heal, _publish, _merge, _wake)
+_RULES = (_answer, _take_merge, _release, _obey, _plan, _admit, _heal, _publish, _report_merge, _merge, _wake)
 
 
 def _carry_out(state: PullState, facts: Facts, request: gates.Request) -> Steps:

@@ -6,7 +6,7 @@ from typing import Any
 from ghapp.lifecycle import steps
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState
-from ghapp.lifecycle.transitions import applying, commands, merging, observing, planning, publishing
+from ghapp.lifecycle.transitions import applying, commands, merging, observing, planning, publishing, reporting
 from ghapp.lifecycle.transitions.change import Change
 
 _TRANSITIONS: dict[type, Callable[[Change, Any], None]] = {
@@ -19,6 +19,7 @@ _TRANSITIONS: dict[type, Callable[[Change, Any], None]] = {
     steps.PlanEnded: planning.end,
     steps.Stopped: observing.stop,
     steps.TakeMerge: merging.take,
+    steps.ReportMerge: reporting.report_merge,
     steps.Accept: applying.accept,
     steps.Reviewed: applying.admit,
     steps.Apply: applying.lease,

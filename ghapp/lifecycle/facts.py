@@ -91,6 +91,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     teams: dict[str, tuple[tuple[str, ...], ...]] = {}  # that guard each state which may be unlocked
     guards_differ: bool = False  # between the pull request and the default branch
     automerge: bool = False
+    required_checks: tuple[str, ...] = ()  # that a merge group waits for
 
     every: int | None = None  # seconds between two plans of the default branch
     vertices: tuple[Vertex, ...] = ()

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from ghapp.lifecycle.states import Finished, NotPlanned, Released, State
+from ghapp.model.changes import Action
 from ghapp.model.notice import Notice
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport
@@ -53,6 +54,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     signoffs: tuple[Review, ...] = ()  # /apply after the merge, which counts as an approval
     refusal: Notice | None = None  # why the last request did not apply it
     receipt: Receipt | None = None
+    done: tuple[dict[Action, int], ...] = ()  # by each apply from this pull request that has ended
 
     @property
     def finished(self) -> bool:
@@ -116,6 +118,7 @@ class PullState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     answered: tuple[int, ...] = ()  # ids of command comments
 
     merge_taken: bool = False  # the merge has been turned into a request, or needs none
+    merge_unreported: bool = False  # if it falls short, somebody has yet to be told
     request: Request | None = None
     asked: tuple[str, ...] | None = None  # the request's components, once the gates have been asked about them
 
@@ -148,7 +151,7 @@ class PullState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def busy(self) -> bool:
         """Whether it has work that no further event will announce."""
         waking = self.wake_states or self.wake_numbers
-        merge_waits = self.pull.phase == "merged" and not self.merge_taken
+        merge_waits = self.pull.phase == "merged" and (self.merge_unreported or not self.merge_taken)
         return merge_waits or bool(self.request or self.replies or self.automerge or self.unposted or waking)
 
     @property

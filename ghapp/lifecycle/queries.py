@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ghapp.lifecycle.facts import Asked, Facts, Source
 from ghapp.lifecycle.pull import PullState, Row
 from ghapp.lifecycle.records import Hold, StateRecord
-from ghapp.lifecycle.states import AtRest, Queued, lease_of, plan_to_apply
+from ghapp.lifecycle.states import AtRest, Queued, Released, lease_of, plan_to_apply
 from ghapp.model.graph import Node, RunGraph
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
@@ -84,6 +84,11 @@ def conditions(state: PullState, facts: Facts, request: Request) -> Conditions:
     )
 
 
+def prospective(state: PullState, facts: Facts) -> Conditions:
+    """As they would be if someone commented `/apply` now."""
+    return conditions(state, facts, Request(authority="comment", by="", at=0))
+
+
 def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
     source, record = facts.components[row.name].source, facts.records.get(row.state_id)
     hold, last, merge = (record.hold, record.last_apply, record.merge) if record else (None, None, None)
@@ -113,6 +118,19 @@ def _without_a_plan(row: Row) -> ComponentReport:
     if isinstance(state, AtRest):
         return replace(state.report, digest=None)
     return ComponentReport(name=row.name, path=row.path, status="failed")
+
+
+def unapplied(state: PullState) -> list[Row]:
+    """Those with work left, and those that were let go with it undone."""
+    return [row for row in state.rows.values() if not row.finished or _was_left(row)]
+
+
+def _was_left(row: Row) -> bool:
+    return isinstance(row.state, Released) and row.state.report.status not in ("applied", "destroyed", "unchanged")
+
+
+def merge_fell_short(state: PullState, facts: Facts) -> bool:
+    return not facts.only_planned and bool(facts.obstacle or unapplied(state))
 
 
 def blocking(state: PullState, facts: Facts) -> list[str]:

@@ -105,6 +105,10 @@ class TakeMerge(_Step, frozen=True):
     pass
 
 
+class ReportMerge(_Step, frozen=True):
+    """The merge has gone as far as it can."""
+
+
 class Accept(_Step, frozen=True, kw_only=True):
     request: Request
 
@@ -121,7 +125,7 @@ class Release(_Step, frozen=True, kw_only=True):
 
 EngineStep = Plan | Apply | ForceUnlock
 OutsideStep = Gather | Admit | Confirm | Publish | Answer | Merge | Wake
-Step = EngineStep | OutsideStep | Obey | TakeMerge | Accept | Finish | Release
+Step = EngineStep | OutsideStep | Obey | TakeMerge | ReportMerge | Accept | Finish | Release
 
 
 # Results.

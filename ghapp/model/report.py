@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ghapp.model.changes import Changes, Diagnostic, Protected
+from ghapp.model.changes import Changes, Diagnostic, Protected, ResourceChange
 from ghapp.model.components import Protection
 from ghapp.model.notice import Notice
 from ghapp.model.settings import EngineName
@@ -83,6 +83,11 @@ class ComponentReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     age: int | None = None  # seconds, when an earlier result was kept
     timings: dict[str, float] = {}  # seconds by phase
     relay: Literal["used", "fell_back"] | None = None
+
+    def carried_out(self, whole: bool = False) -> list[ResourceChange]:
+        """The changes that its apply has made: all of them if it was `whole`."""
+        done = set(self.progress.done if self.progress else ())
+        return [each for each in (self.changes.resources if self.changes else ()) if whole or each.address in done]
 
 
 class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):

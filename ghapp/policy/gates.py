@@ -11,12 +11,13 @@ from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport
-from ghapp.policy.approval import Showing, approvals, latest, objectors, was_shown
+from ghapp.policy.approval import Showing, approvals, latest, objectors, shown_at, was_shown
 from ghapp.policy.commands import Command
 from ghapp.policy.destroying import destroy_refusal
 from ghapp.policy.protection import not_allowed
 
 Authority = Literal["merge", "comment", "emergency", "heal", "terminal"]
+Lapse = Literal["diff", "plan", "unseen"]
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -109,6 +110,21 @@ def approvers(conditions: Conditions, candidate: Candidate) -> list[str]:
     return [each.user for each in given if _was_shown(candidate, each.at)]
 
 
+def lapsed(conditions: Conditions, candidate: Candidate) -> dict[str, Lapse]:
+    """Whose approvals do not count, and why. Those who proposed it could not give one at all."""
+    counted = {*approvers(conditions, candidate), *candidate.proposers}
+
+    def why(review: Review) -> Lapse:
+        seen = shown_at(candidate.showings, review.at)
+        if conditions.diffs.get(review.commit or "", seen.diff) != conditions.diff and seen.diff:
+            return "diff"
+        return "unseen" if seen.digest is None else "plan"
+
+    return {
+        each.user: why(each) for each in conditions.verdicts if each.state == "APPROVED" and each.user not in counted
+    }
+
+
 def _was_shown(candidate: Candidate, at: int) -> bool:
     return was_shown(candidate.showings, at, candidate.plan.digest, candidate.under_review)
 
@@ -194,11 +210,10 @@ def plan_is_approved(conditions: Conditions, candidate: Candidate) -> Notice | N
         # A coauthor's approval covers the others' changes. Whoever else asks for the apply covers theirs.
         alone = missing == 0 and requester in users and requester in candidate.coauthors
         return notice("gates.own_changes", user=requester) if alone else None
-    counted = {*users, *candidate.proposers}
     return notice(
         "gates.unapproved",
         missing=missing,
-        lapsed=[each.user for each in conditions.verdicts if each.state == "APPROVED" and each.user not in counted],
+        lapsed=list(lapsed(conditions, candidate)),
         merged=conditions.pull.phase == "merged",
         proposers=[user for user in candidate.proposers if user != conditions.pull.author],
     )

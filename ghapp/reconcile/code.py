@@ -122,8 +122,12 @@ class Code:
 
     @property
     def only_planned(self) -> bool:
-        """Whether applying it is by choice somebody else's work, rather than stopped by a fault."""
-        return self.not_applied is not None and self.not_applied.code != "pulls.rules_unreadable"
+        return is_by_choice(self.not_applied)
+
+
+def is_by_choice(not_applied: Notice | None) -> bool:
+    """Whether applying is by choice somebody else's work, rather than stopped by a fault."""
+    return not_applied is not None and not_applied.code != "pulls.rules_unreadable"
 
 
 def fetch(github: Repository, clone: Path, *wanted: str) -> Git:

@@ -110,4 +110,4 @@ class GitHubHost(ABC):
         live, whole = state.asked is not None or queries.is_running(state), report(state)
         for verdict in checks(state, facts):
             if not (live and verdict.conclusion):
-                yield from put_check(self.context.github, state, check_runs.render(verdict, whole))
+                yield from put_check(self.context.github, state, verdict, check_runs.render(verdict, whole))

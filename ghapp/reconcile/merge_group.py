@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import BRANCH, PullState
 from ghapp.lifecycle.steps import Publish, Result, Step
-from ghapp.lifecycle.view.checks import APPLY_CHECK
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.pulls import Pull
@@ -44,9 +43,7 @@ class MergeGroupHost(GitHubHost):
             raise
         except PlanpostError as error:
             facts = replace(facts, obstacle=notice("pulls.unreadable", error=str(error)))
-        # A team that applies before merging requires that check too, and its queue would stall without it.
-        required = APPLY_CHECK in context.github.unmet_checks(group.base, group.head)
-        return replace(facts, not_applied=None if required else notice("pulls.apply_off", branch=group.default_branch))
+        return replace(facts, required_checks=tuple(context.github.unmet_checks(group.base, group.head)))
 
     def publish(self, step: Publish, state: PullState, facts: Facts) -> Iterator[Result]:
         return self.put_checks(state, facts)

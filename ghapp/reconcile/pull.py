@@ -12,7 +12,7 @@ from ghapp.github.publisher import Publisher
 from ghapp.lifecycle.facts import Asked, Facts
 from ghapp.lifecycle.pull import PullState
 from ghapp.lifecycle.steps import Admit, Answer, Done, Merge, OutsideStep, Publish, Result, Reviewed, Stalled, Step
-from ghapp.lifecycle.view.checks import APPLY_CHECK
+from ghapp.lifecycle.view.checks import APPLY_CHECK, APPROVAL_CHECK
 from ghapp.lifecycle.view.report import report
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
@@ -85,10 +85,9 @@ class PullHost(GitHubHost):
         if pull.phase == "closed" and not facts.commands:
             return facts
         with ThreadPoolExecutor(1) as pool:
-            # No review can count before a plan has been shown.
-            verdicts = pool.submit(self._verdicts) if state.rows or state.absorbed or facts.commands else None
+            verdicts = pool.submit(self._verdicts)
             git = self._git
-            facts = replace(facts, verdicts=verdicts.result() if verdicts else ())
+            facts = replace(facts, verdicts=verdicts.result())
         rules = codes.read_rules(git, codes.branch_tip(git, pull.default_branch))
         facts = replace(
             facts, rules_problem=(rules.problem and rules.why_not_applied(pull.base, pull.default_branch)) or None
@@ -106,7 +105,8 @@ class PullHost(GitHubHost):
             facts = replace(facts, obstacle=notice("pulls.unreadable", error=str(error)))
         if not facts.components and not facts.diff:
             self.code = None
-            facts = replace(self.reload(facts), not_applied=rules.why_not_applied(pull.base, pull.default_branch))
+            why = rules.why_not_applied(pull.base, pull.default_branch)
+            facts = replace(self.reload(facts), not_applied=why, only_planned=codes.is_by_choice(why))
         return self._with_people(state, facts, self.code.rules if self.code else rules)
 
     def _from_github(self, state: PullState) -> Facts:
@@ -218,8 +218,10 @@ class PullHost(GitHubHost):
             return Reviewed(pull, self._verdicts())
         if not step.first:
             return Reviewed(github.pull(pull.number), self._verdicts())
-        # Waiting for our own apply check would be waiting for ourselves.
-        unmet = tuple(name for name in github.unmet_checks(pull.base, pull.head) if name != APPLY_CHECK)
+        # Waiting for these would be waiting for ourselves.
+        unmet = tuple(
+            name for name in github.unmet_checks(pull.base, pull.head) if name not in (APPLY_CHECK, APPROVAL_CHECK)
+        )
         return Reviewed(pull, self._verdicts(), github.wants_review(pull.number), unmet)
 
     def publish(self, step: Publish, state: PullState, facts: Facts) -> Iterator[Result]:

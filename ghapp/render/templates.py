@@ -7,7 +7,7 @@ from msgspec import convert
 
 from ghapp.model.notice import Notice
 from ghapp.render import escaping
-from ghapp.render.wording import duration, number, plural
+from ghapp.render.wording import DONE, duration, number, plural
 
 
 def worded(notice: Notice | dict[str, object]) -> str:
@@ -40,6 +40,7 @@ def environment() -> Environment:
         number=number,
         plural=plural,
         word=lambda name: f'"{name}"' if " " in name else name,  # of a slash command
+        done=lambda counts: ", ".join(f"{counts[action]:,} {DONE[action]}" for action in DONE if action in counts),
         short=lambda sha: sha[:7],
     )
     return templates

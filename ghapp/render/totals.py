@@ -65,10 +65,7 @@ def phrase(counts: Mapping[Action, int], words: Mapping[Action, str] = _TO_DO) -
 
 
 def _applied(component: ComponentReport) -> Counter[Action]:
-    if not (component.progress and component.changes):
-        return Counter()
-    done = set(component.progress.done)
-    return Counter(resource.action for resource in component.changes.resources if resource.address in done)
+    return Counter(resource.action for resource in component.carried_out())
 
 
 def _live(report: Report, statuses: Counter[Status]) -> str:

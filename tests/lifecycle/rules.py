@@ -8,6 +8,7 @@ from msgspec import json
 
 from ghapp.lifecycle import steps
 from ghapp.lifecycle.pull import BRANCH
+from ghapp.lifecycle.transitions.reporting import MERGE
 from ghapp.lifecycle.view.checks import APPLY_CHECK
 from ghapp.model.notice import Notice
 from ghapp.render import notices
@@ -54,6 +55,7 @@ class Watched(Simulation):
         self.acts = {}  # by the time of a review, a command or a merge
         self.last, self.holder, self.covers = {}, {}, {}
         self.drifted = set()
+        self.complete = frozenset()  # merges that were only to be planned, or were applied in full at the time
         self.proposers, self.begun = {}, set()
 
     def _note(self, number, user):
@@ -90,6 +92,10 @@ class Watched(Simulation):
         if isinstance(event, steps.Obey) and job.state.replies:
             asked = next(each for each in job.facts.commands if each.id == event.comment_id)
             self._note_command(number, asked, job.state.replies[-1].notices[0], job)
+        if isinstance(event, steps.ReportMerge) and (
+            job.facts.only_planned or all(row.finished for row in job.state.rows.values())
+        ):
+            self.complete |= {number}
         if isinstance(event, steps.Release):
             self._note_release(job, event.names)
 
@@ -243,11 +249,14 @@ class Watched(Simulation):
         for number, request in self.pulls.items():
             state = self.states[number]
             assert not state.busy, "work is left that nothing will do"
-            assert {each.id for each in request.commands} == request.replies.keys(), "a command went unanswered"
+            assert {each.id for each in request.commands} == request.replies.keys() - {MERGE}, (
+                "a command went unanswered"
+            )
             if request.merged and any(not row.finished for row in state.rows.values()):
                 shown = request.screen.report
                 said = (*shown.alerts, *shown.next_steps, *(one for each in shown.components for one in each.notices))
                 assert said, "a merge is not applied, and nothing says what to do"
+                assert MERGE in request.replies or number in self.complete, "rule 10: nobody was notified"
                 assert request.checks.get(APPLY_CHECK) != "success" or not self.main[-1].config.applying
 
     def check_suggestions(self, number):

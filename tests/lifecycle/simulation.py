@@ -335,7 +335,7 @@ class Simulation:
             request.screen = Screen(left, job.facts.diff, digests, shown)
         self._commit(job, steps.Posted(found.summary, left))
         if request:
-            request.checks = request.checks | {each.name: each.conclusion for each in checks(job.state, job.facts)}
+            request.checks = request.checks | {each.key: each.conclusion for each in checks(job.state, job.facts)}
 
     def _finish_step(self, job, name):
         step, state = job.running[name], job.state.rows[name].state

@@ -101,7 +101,9 @@ class ActionDoor:
             path.touch()
         actor = payload.get("sender", {}).get("login", "admin")
         source = payload.get("pull_request", {}).get("head", {}).get("repo") or {"id": repository.id}
-        restricted = event == "pull_request" and (source["id"] != repository.id or actor == "dependabot[bot]")
+        restricted = event in ("pull_request", "pull_request_review") and (
+            source["id"] != repository.id or actor == "dependabot[bot]"
+        )
         token = self.hub.actions_token(repository, read_only=restricted, permissions=permissions)
         variables = {
             **os.environ,

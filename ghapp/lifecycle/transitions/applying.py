@@ -8,6 +8,7 @@ end      the result is noted, and unless it is a success, what follows it is ski
 finish   the request is answered, and the holds that it never used are let go
 """
 
+from collections import Counter
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -266,7 +267,8 @@ def _end_apply(change: Change, name: str, applying: Applying, result: ApplyEnded
         showings = used_up(row.showings, approved, left.digest if left and result.left_approved else None)
         change.move(name, ApplyFailed(report, basis, left), showings=showings)
     assert row.receipt
-    change.edit(name, receipt=replace(row.receipt, succeeded=succeeded))
+    done = Counter(each.action for each in report.carried_out(whole=succeeded))
+    change.edit(name, receipt=replace(row.receipt, succeeded=succeeded), done=(*row.done, dict(done)))
     event: AuditEvent = "failed" if not succeeded else "destroyed" if row.intent.destroy else "applied"
     counts = asdict(report.changes.counts) if report.changes else {}
     more = {"approvers": row.receipt.approvers, "counts": counts, "detail": _first_error(report)}

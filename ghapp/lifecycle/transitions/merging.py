@@ -23,7 +23,9 @@ def take(change: Change, _: TakeMerge) -> None:
     state, facts = change.state, change.facts
     for state_id, (record, hold) in queries.own_holds(state, facts).items():
         change.records[state_id] = replace(record, hold=replace(hold, merge=state.pull.merge_commit))
-    change.set(merge_taken=True, unposted=True)
+    change.set(merge_taken=True, merge_unreported=True, unposted=True)
+    if (why := facts.obstacle or (state.rows and facts.not_applied)) and not facts.only_planned:
+        change.log("refused", " ".join(state.rows)[:200], state.pull.merged_by or "", reason=why)
     if facts.obstacle or facts.not_applied or not state.rows:
         change.wake(state.live_states)
     else:

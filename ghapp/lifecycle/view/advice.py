@@ -8,11 +8,10 @@ from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import Advice, PullState, Row
 from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, PlanFailed, Planned, Released, plan_to_apply
-from ghapp.lifecycle.view import drift
+from ghapp.lifecycle.view import approvals, drift
 from ghapp.model.notice import Notice, notice
 from ghapp.policy import gates
-from ghapp.policy.approval import objectors
-from ghapp.policy.gates import Conditions, Request
+from ghapp.policy.gates import Conditions
 
 # These refusals say how things stand, and the comment says that afresh each time.
 _RESTATED = frozenset({"gates.held", "gates.others_held", "gates.out_of_order", "gates.behind", "commands.closed"})
@@ -49,7 +48,7 @@ class _Prospect:
         self._state, self._facts = state, facts
         self._merged = state.pull.phase == "merged"
         self._graph = queries.run_graph(state.rows.values(), facts)
-        self._conditions = queries.conditions(state, facts, Request(authority="comment", by="", at=0))
+        self._conditions = queries.prospective(state, facts)
         self._pending = {
             name: queries.candidate(state, facts, row) for name, row in state.rows.items() if not row.finished
         }
@@ -124,18 +123,9 @@ class _Prospect:
         conditions, candidates = self._conditions, [self._pending[name] for name in self._free]
         if conditions.pull.draft and not self._merged:
             yield notice("pulls.draft")
-        if users := sorted({user for each in candidates for user in objectors(gates.verdicts_on(conditions, each))}):
-            yield notice("gates.changes_requested", users=users, merged=self._merged)
-        approvers = [gates.approvers(conditions, each) for each in candidates]
-        short = {
-            each.plan.name: each.guards.approvals - len(users)
-            for each, users in zip(candidates, approvers, strict=True)
-        }
-        if (missing := max(short.values())) > 0:
-            proposers = {user for each in candidates if short[each.plan.name] > 0 for user in each.proposers}
-            others = sorted(proposers - {conditions.pull.author})
-            yield notice("pulls.needs_approval", missing=missing, merged=self._merged, proposers=others)
-        elif users := sorted({user for group in approvers for user in group}):
+        yield from (lacking := list(approvals.lacking(conditions, candidates)))
+        users = sorted({user for each in candidates for user in gates.approvers(conditions, each)})
+        if users and not lacking:
             yield notice("pulls.approved", users=users)
 
     def _ways_to_apply(self) -> Iterator[Notice]:

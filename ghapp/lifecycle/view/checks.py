@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState
 from ghapp.lifecycle.states import (
@@ -15,10 +16,13 @@ from ghapp.lifecycle.states import (
     Queued,
     Released,
     Unready,
+    plan_to_apply,
 )
+from ghapp.lifecycle.view import approvals
 from ghapp.model.notice import Notice, notice
 
 PLAN_CHECK = "planpost/plan"
+APPROVAL_CHECK = "planpost/approval"
 APPLY_CHECK = "planpost/apply"
 
 Conclusion = Literal["success", "failure", "action_required", "cancelled"]
@@ -31,6 +35,11 @@ class Verdict(NamedTuple):
     conclusion: Conclusion | None
     title: str | None = None
     summary: Notice | None = None
+    of_merge: bool = False  # it goes on the merge commit, rather than on the head
+
+    @property
+    def key(self) -> str:
+        return f"{self.name} of the merge" if self.of_merge else self.name
 
 
 def checks(state: PullState, facts: Facts) -> Iterator[Verdict]:
@@ -39,8 +48,42 @@ def checks(state: PullState, facts: Facts) -> Iterator[Verdict]:
         yield from (Verdict(name, "cancelled", "Closed", notice("checks.closed")) for name in running)
         return
     yield _plan_check(state)
-    if facts.not_applied is None and (check := _apply_check(state)):
+    if state.kind == "merge_group":
+        # Its pull requests had their approvals, or they could not have joined the queue.
+        wanted = _apply_check(state), Verdict(APPROVAL_CHECK, "success", "Approved", notice("checks.approved"))
+        yield from (each for each in wanted if each and each.name in facts.required_checks)
+        return
+    if facts.not_applied is None:
+        yield from filter(None, (_approval_check(state, facts), _apply_check(state)))
+    if check := _merge_commit_check(state, facts):
         yield check
+
+
+def _approval_check(state: PullState, facts: Facts) -> Verdict | None:
+    rows = state.rows.values()
+    unplanned = state.advice.obstacle or any(isinstance(row.state, NotPlanned | Planning) for row in rows)
+    if unplanned or state.pull.phase != "open":
+        return None
+    # Nobody can approve the destroy of a deleted root until it has been asked for.
+    plans = (row for row in rows if (plan := plan_to_apply(row.state)) and (row.intent.destroy or not plan.deleted))
+    candidates = [queries.candidate(state, facts, row) for row in plans]
+    if why := next(approvals.lacking(queries.prospective(state, facts), candidates), None):
+        return Verdict(APPROVAL_CHECK, "action_required", "Needs approval", why)
+    return Verdict(APPROVAL_CHECK, "success", "No approval is missing", notice("checks.approved"))
+
+
+def _merge_commit_check(state: PullState, facts: Facts) -> Verdict | None:
+    """It keeps the branch red for as long as the merge is not applied."""
+    commit = state.pull.merge_commit
+    if not (commit and state.merge_taken) or state.request or commit == state.pull.head:
+        return None
+    said = notice("checks.of_merge", number=state.number)
+    if queries.merge_fell_short(state, facts) and (
+        facts.obstacle or not all(row.finished for row in state.rows.values())
+    ):
+        return Verdict(APPLY_CHECK, "failure", "Not applied", said, of_merge=True)
+    done = Verdict(APPLY_CHECK, "success", "Nothing is left to apply", said, of_merge=True)
+    return done if done.key in state.checks or any(row.receipt for row in state.rows.values()) else None
 
 
 def _plan_check(state: PullState) -> Verdict:
@@ -62,8 +105,7 @@ def _apply_check(state: PullState) -> Verdict | None:
     if any(isinstance(row.state, Queued | Applying) for row in rows):
         return Verdict(APPLY_CHECK, None, "Applying", notice("checks.running"))
     if not state.advice.obstacle and all(row.finished for row in rows):
-        ended = {row.state.report.status for row in rows if isinstance(row.state, Released)}
-        if ended - {"applied", "destroyed", "unchanged"}:
+        if ended := {row.state.report.status for row in queries.unapplied(state) if isinstance(row.state, Released)}:
             conclusion: Conclusion = "failure" if "failed" in ended else "cancelled"
             return Verdict(APPLY_CHECK, conclusion, "Not applied", notice("checks.left"))
         if any(row.receipt for row in rows):

@@ -20,6 +20,7 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
     delivery: str = ""  # the one that led to it, for the log
     nudge: int = 0  # its place among the requests to look at this pull request
     attempt: int = 0
+    faults: int = 0  # of those attempts, how many failed other than by an outage
     user: str | None = None  # who asked for a re-run, or wrote the comment
     comment: int = 0
     branch: str = ""

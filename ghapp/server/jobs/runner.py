@@ -21,7 +21,7 @@ from ghapp.github.publisher import Publisher
 from ghapp.github.repository import Repository
 from ghapp.lifecycle.pull import BRANCH
 from ghapp.lifecycle.steps import Step
-from ghapp.model.errors import Cancelled, Overtaken, PlanpostError
+from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.pulls import Pull
 from ghapp.reconcile.base_moves import concerned
@@ -33,6 +33,7 @@ from ghapp.reconcile.merge_group import MergeGroupHost
 from ghapp.reconcile.pull import PullHost
 from ghapp.retry import pause
 from ghapp.server import isolation, logs
+from ghapp.server.jobs.failures import is_outage, is_worth_retrying
 from ghapp.server.jobs.job import Job, Kind
 from ghapp.server.jobs.journal import StoreJournal
 from ghapp.server.jobs.queue import Queue
@@ -47,8 +48,6 @@ from ghapp.store.sql.records import SqlStore
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 300
-OUTAGE_ATTEMPTS = 900  # about three days
-FAULT_ATTEMPTS = 4  # GitHub can answer 404 for a moment after an event
 WATCH_SECONDS = 0.25
 
 
@@ -75,20 +74,22 @@ class Runner:
             self._dispatch(job)
         except Cancelled:
             return self._again(job, 1 if self.stopping.is_set() else 0)
-        except (Unavailable, Overtaken, SQLAlchemyError) as error:
-            log.warning("Not now: %s", error)
-            # The schedule brings another sweep soon enough.
-            return self._back_off(job, error, FAULT_ATTEMPTS if job.kind == "sweep" else OUTAGE_ATTEMPTS)
         except Exception as error:
+            if is_outage(error):
+                log.warning("Not now: %s", error)
+                return self._back_off(job, error)
             log.error("The job failed: %s", error, exc_info=not isinstance(error, PlanpostError))
-            return self._back_off(job, error, FAULT_ATTEMPTS)
+            return self._back_off(replace(job, faults=job.faults + 1), error)
         return "done"
 
-    def _back_off(self, job: Job, error: Exception, attempts: int) -> str:
+    def _back_off(self, job: Job, error: Exception) -> str:
         if self._has_successor(job):
             return "postponed"
-        if job.attempt + 1 < attempts:
-            return self._again(replace(job, attempt=job.attempt + 1), pause(job.attempt + 1, error, LONGEST_PAUSE))
+        if is_worth_retrying(job, error):
+            return self._again(
+                replace(job, attempt=job.attempt + 1),
+                pause(job.attempt + 1 if is_outage(error) else job.faults, error, LONGEST_PAUSE),
+            )
         if job.kind == "pull" and job.site:
             # Only our own messages are fit to show.
             said = str(error) if isinstance(error, PlanpostError) else type(error).__name__
@@ -142,7 +143,7 @@ class Runner:
                 blocked = [row.number for row in rows if row.blocked]
                 numbers = concerned(context, job.base, job.head, [row.number for row in rows], blocked)
                 # The push may be a merge whose own event is lost.
-                numbers.update(out_of_date(context.github, rows))
+                numbers.update(out_of_date(rows, context.github.open_heads()))
             self._wake(job, sorted(numbers))
 
     def _wake(self, job: Job, numbers: list[int]) -> None:

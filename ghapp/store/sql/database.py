@@ -119,6 +119,10 @@ class Database:
             query.where(pulls.repository == repository, pulls.number != BRANCH, ~is_over()).order_by(pulls.number)
         )
 
+    def merged(self, repository: int) -> set[int]:
+        query = select(tables.pulls.c.number).filter_by(repository=repository, phase="merged")
+        return {row.number for row in self.rows(query)}
+
     def nudge(self, connection: Connection, repository: int, number: int) -> int:
         row = self.upsert(tables.nudges).values(repository=repository, number=number, asked=1, covered=0)
         more = row.on_conflict_do_update(
