@@ -143,8 +143,9 @@ class Session:
     def _prepare(self, backend: BackendSettings | None, unprotect: bool = False) -> Workdir:
         private = Path(tempfile.mkdtemp(dir=self._private))
         workdir = Workdir(self._runner, self._component, self._checkout, private, backend)
-        workdir.fetch_modules(self._config, self._credentials, unprotect)
-        shared = self._config.shareable and cliconfig.LOCATORS.isdisjoint(self._variables)
+        own_config = not cliconfig.LOCATORS.isdisjoint(self._variables)
+        workdir.fetch_modules(self._config, self._credentials, unprotect, own_config)
+        shared = self._config.shareable and not own_config
         workdir.find_providers(self._store if shared else None, self._pinned)
         workdir.initialise()
         return workdir

@@ -8,7 +8,6 @@ import secrets
 import shutil
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -53,7 +52,7 @@ class Workdir:
         # A plugin cache of its own, since the user's is neither safe under concurrency nor open to the sandbox.
         self._runner = runner.plus({"TF_PLUGIN_CACHE_DIR": str(private / "plugins")}, write=[private])
         self._backend = state.local_backend(self.root, backend["local"]) if backend and "local" in backend else backend
-        self._overridden = self._relocated = False
+        self._overridden = self._relocated = self._climbs = False
         self.occupied = False
         self.packages: dict[str, Package] = {}
         self.locks: dict[str, Locked] = {}
@@ -66,17 +65,22 @@ class Workdir:
     def backend_type(self) -> str | None:
         return next(iter(self._backend)) if self._backend else self.configuration.backend
 
-    @cached_property
-    def _climbs(self) -> bool:
+    def _could_climb(self, config: CliConfig) -> bool:
         """Whether `init` could need what stands beside the modules. Linking all that is slow among many roots."""
         given = (*self._component.var_files, *self._component.backend_config)
-        files = (*(self.root / each for each in given), *self.root.glob("*.tfvars*"))
+        files = (*(self.root / each for each in given), *self.root.glob("*.tfvars*"), *config.files)
         settings = map(os.fsencode, (*given, *self._runner.environment.values()))
         texts = chain(settings, (read_regular(file, follow=True) or b"" for file in files))
         return bool(self._backend) or could_climb(texts) or self.configuration.reaches_beyond_modules()
 
-    def fetch_modules(self, config: CliConfig, credentials: Mapping[str, str], unprotect: bool) -> None:
-        """`credentials` reach this one command, which runs none of the repository's code."""
+    def fetch_modules(
+        self, config: CliConfig, credentials: Mapping[str, str], unprotect: bool, own_config: bool
+    ) -> None:
+        """`credentials` reach this one command, which runs none of the repository's code.
+
+        With `own_config`, the repository has put its own CLI configuration in the place of `config`.
+        """
+        self._climbs = own_config or self._could_climb(config)
         # A backend's first `init` would move local state into it, and empty the user's file.
         unseen = self._local_state if self.backend_type else set()
         local = self.configuration.modules.values()

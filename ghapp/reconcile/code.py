@@ -54,6 +54,10 @@ class Rules:
             self._hook_files[which] = hooks.fingerprint(self.survey.tree, which) if self.survey else ""
         return self._hook_files[which]
 
+    def hooks_of(self, component: Component) -> object:
+        guards = self.guards(component)
+        return guards.env, guards.hooks, self.hook_files(guards.hooks)
+
     def why_not_applied(self, base: str, default_branch: str) -> Notice | None:
         if self.problem:
             return notice("pulls.rules_unreadable", branch=default_branch, error=self.problem)
@@ -114,11 +118,17 @@ class Code:
         own = self.own_rules
         return own is not None and plan_inputs(own.guards(component)) != plan_inputs(self.rules.guards(component))
 
-    @cached_property
-    def rules_in_effect(self) -> Rules:
-        """Once its merge has been dealt with, today's hooks and variables are used. The stricter gates still bind."""
-        today = self.rules.also if self.after_merge else None
-        return dataclasses.replace(today, also=dataclasses.replace(self.rules, also=None)) if today else self.rules
+    def rules_for(self, component: Component, unready: bool) -> Rules:
+        """Once its merge has been dealt with, today's hooks and variables are used. The stricter gates still bind.
+
+        An `unready` apply must pass the hooks that it began with, unless a later commit has replaced them.
+        """
+        own, today = self.own_rules, self.rules.also
+        if not (self.after_merge and own and today):
+            return self.rules
+        if unready and own.hooks_of(component) == today.hooks_of(component) and not self.guards_change(component):
+            return self.rules
+        return dataclasses.replace(today, also=dataclasses.replace(self.rules, also=None))
 
     @property
     def only_planned(self) -> bool:

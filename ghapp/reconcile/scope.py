@@ -12,10 +12,11 @@ from ghapp.execute.target import source_for
 from ghapp.lifecycle.facts import ComponentFacts, Facts, Revision, Source
 from ghapp.lifecycle.pull import PullState
 from ghapp.lifecycle.records import StateRecord
+from ghapp.lifecycle.states import Unready
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
-from ghapp.reconcile.code import Code
+from ghapp.reconcile.code import Code, Rules
 from ghapp.reconcile.context import JobContext
 from ghapp.repo.discovery.survey import Survey, survey
 from ghapp.store.protocol import Neighbour
@@ -93,9 +94,14 @@ class Scope:
             return "it was affected when this was merged"
         return None
 
+    def _rules(self, component: Component) -> Rules:
+        row = self._state.rows.get(component.name)
+        unready = row is not None and isinstance(getattr(row.state, "previous", row.state), Unready)
+        return self._code.rules_for(component, unready)
+
     def _source(self, affected: Affected, revision: Revision, base: Survey | None) -> Source:
         code = self._code
-        rules = code.rules_in_effect
+        rules = self._rules(affected.component)
         source = source_for(affected, code.head, base, rules.guards(affected.component))
         return replace(source, code=revision, base=code.base_commit if code.base else None, hooks=rules.commit)
 
@@ -142,7 +148,7 @@ class Scope:
         basis = (
             (component.state, component.fingerprint, component.engine, component.versions, component.problem),
             (source.affected.deleted, [each.address for each in before.protections] if before else ()),
-            (source.guards, source.variables, code.rules_in_effect.hook_files(source.guards.hooks)),
+            (source.guards, source.variables, self._rules(component).hook_files(source.guards.hooks)),
         )
         unapplied = [each for each in merged if self._is_unapplied(each, component.state)]
         unbegun = (each.number for each in unapplied if not self._has_begun(each, component.state))
