@@ -19,6 +19,18 @@ OTHER = "arn:aws:iam::210987654321:root"
 AZURE_RULE = {"direction": "Inbound", "access": "Allow", "source_address_prefix": "*", "destination_port_range": "22"}
 FIREWALL = {"direction": "INGRESS", "source_ranges": ["0.0.0.0/0"], "allow": [{"ports": ["22"]}], "deny": []}
 WORLD = "0.0.0.0/0"
+EVERY_ACTION = READ | {"Action": "s3:*"}
+ANYONE = {"Principal": "*", "Action": "sqs:SendMessage"}
+LIMITED = {"Condition": {"a": 1}}
+ADMINISTRATOR = "arn:aws-us-gov:iam::aws:policy/AdministratorAccess"
+
+
+def trusting(subject):
+    return policy({"Principal": {"Federated": "github"}, "Condition": {"StringLike": {"github:sub": subject}}})
+
+
+def bindings(role, member):
+    return {"policy_data": json.dumps({"bindings": [{"role": role, "members": [member]}]})}
 
 
 @pytest.mark.parametrize(
@@ -32,6 +44,36 @@ WORLD = "0.0.0.0/0"
         ("aws_iam_policy", None, policy({"Effect": "Deny", "Action": "*", "Resource": "*"}), []),
         ("aws_iam_policy", policy({"Action": "*", "Resource": "*"}), policy({"Action": ["*"], "Resource": ["*"]}), []),
         ("aws_iam_policy", None, {"policy": '{"Statement": [7, {"Effect": "Allow", "Principal": [{}]}]}'}, []),
+        (
+            "aws_iam_policy",
+            policy(EVERY_ACTION),
+            policy({"Action": "s3:Put*", "Resource": "arn:aws:s3:::logs/a/*"}),
+            [],
+        ),
+        ("aws_iam_policy", policy(EVERY_ACTION | {"Resource": "*"}), policy(READ | {"Resource": "*"}), []),
+        ("aws_iam_policy", policy(EVERY_ACTION), policy(EVERY_ACTION | {"Resource": "payroll"}), ["action s3:*"]),
+        ("aws_iam_policy", None, policy({"Action": "ec2:DescribeInstances", "Resource": "*"}), []),
+        ("aws_iam_policy", None, policy({"Action": ["kms:ReEncrypt*", "kms:GenerateDataKey*"], "Resource": "k"}), []),
+        ("aws_sqs_queue_policy", policy(ANYONE | LIMITED), policy(ANYONE), ["principal *"]),
+        ("aws_sqs_queue_policy", policy(ANYONE), policy(ANYONE | LIMITED), []),
+        ("aws_sqs_queue_policy", trusting("repo:acme/infra:main"), trusting("repo:*"), ["principal repo:*"]),
+        ("aws_sqs_queue_policy", trusting("repo:*"), trusting("repo:acme/infra:main"), []),
+        (
+            "aws_iam_role_policy_attachment",
+            {"role": "admin", "policy_arn": ADMINISTRATOR},
+            {"role": "intern", "policy_arn": ADMINISTRATOR},
+            [f"action {ADMINISTRATOR} intern"],
+        ),
+        ("aws_security_group", None, {"ingress": [ingress(0, WORLD)]}, [f"open {WORLD} 0-65535"]),
+        ("aws_security_group", None, {"ingress": [ingress(80, WORLD) | {"to_port": 90}]}, [f"open {WORLD} 80-90"]),
+        ("azurerm_role_definition", None, {"permissions": [{"actions": ["*/read", "Sql/*"]}]}, ["action Sql/*"]),
+        ("google_storage_bucket_iam_policy", None, bindings("r", "allUsers"), ["public allUsers"]),
+        (
+            "google_project_iam_policy",
+            None,
+            bindings("roles/owner", "user:a"),
+            ["principal user:a roles/owner", "action roles/owner"],
+        ),
         ("aws_kms_key", None, policy(READ | {"Principal": {"AWS": OTHER}, "Resource": "*"}), [f"principal {OTHER}"]),
         ("aws_sqs_queue_policy", None, policy(READ | {"Principal": {"Service": "sns.amazonaws.com"}}), []),
         ("aws_s3_bucket_policy", None, policy(READ | {"Principal": "*"}), ["public *"]),
@@ -82,6 +124,11 @@ def test_wider_access_is_called_out(kind, before, after, expected):
     changes = changes_of(plan, values="all")
     assert [" ".join((each.kind, each.value, *each.scope)) for each in changes.resources[0].widens] == expected
     assert ("Access widens" in markdown.render(report_of(changes))) == bool(expected)
+
+
+def test_a_firewall_with_no_direction_is_inbound():
+    plan = plan_of(change("google_compute_firewall.x", "create", None, FIREWALL, unknown={"direction": True}))
+    assert [each.kind for each in changes_of(plan).resources[0].widens] == ["open"]
 
 
 def test_a_warning_holds_no_secret_and_needs_no_detail():

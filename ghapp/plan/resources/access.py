@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 from ghapp.model.changes import Widening, WideningKind
 from ghapp.plan.resources.access_rules import POLICIES, RULES, Rule
+from ghapp.plan.sides import Unknown
 from ghapp.plan.structure import from_json
 
-_READ_ONLY = re.compile(r"[\w-]+:(?:Describe|Get|List|BatchGet)\w*\*")
+# KMS has no other way to name its two kinds of each.
+_NARROW = re.compile(r"[\w-]+:(?:Describe|Get|List|BatchGet)\w*\*|kms:(?:ReEncrypt|GenerateDataKey)\*")
+_LISTING = re.compile(r"[\w-]+:(?:Describe|List)\w*\*?")  # most of these take no resource but `*`
 _EVERY_RESOURCE = re.compile(r"\*|arn:[^:]*:s3:::\*(?:/\*)?|arn:[^:]*:(?!s3:)[^:]*:[^:]*:[^:]*:(?:[\w-]+[:/])?\*")
 _BUCKETS = ("aws_s3_bucket", "aws_s3_bucket_policy", "aws_s3_access_point")
 
@@ -20,7 +23,15 @@ class _Grant(NamedTuple):
     path: str
     value: Any
     scope: tuple[Any, ...] = ()
-    action: str = ""  # tells grants apart, and is not shown
+    extent: str = "*"  # an action's resource, a resource's action or a principal's condition. It is not shown
+
+    def covers(self, other: "_Grant") -> bool:
+        """A principal's own `*` covers no other: its conditions may be all that there is to it."""
+        if (self.kind, self.path, self.scope) != (other.kind, other.path, other.scope):
+            return False
+        wild = isinstance(self.value, str) and (self.kind, self.value) != ("principal", "*")
+        named = self.value == other.value or (wild and fnmatchcase(str(other.value), self.value))
+        return named and fnmatchcase(other.extent, self.extent)
 
 
 @cache
@@ -31,7 +42,8 @@ def grants_access(resource_type: str) -> bool:
 def widenings(resource_type: str, before: Any, after: Any, show: Callable[[Any], str | None]) -> tuple[Widening, ...]:
     """The sides are those of `sides`, so a value that is sensitive or unknown is not looked into."""
     old = set(_grants(resource_type, before, new=False))
-    added = [grant for grant in _grants(resource_type, after, new=before is None) if grant not in old]
+    differing = (grant for grant in _grants(resource_type, after, new=before is None) if grant not in old)
+    added = [grant for grant in differing if not any(each.covers(grant) for each in old)]
     public = {grant.value for grant in added if grant.kind == "public"}
     found = (
         Widening(grant.kind, grant.path, show(grant.value) or "", tuple(show(each) or "" for each in grant.scope))
@@ -54,21 +66,29 @@ def _policies(resource_type: str) -> list[str]:
 def _grants(resource_type: str, values: Any, *, new: bool) -> Iterator[_Grant]:
     for rule in _rules(resource_type):
         for block in _at(values, rule.within):
-            if all(next(_at(block, path), None) in allowed for path, allowed in rule.when.items()):
+            if all(next(_known(block, path), None) in allowed for path, allowed in rule.when.items()):
                 yield from _granted(rule, block)
     for path in _policies(resource_type):
-        documents = (from_json(text) for text in _at(values, path) if isinstance(text, str))
-        for statement in _at(list(documents), "Statement"):
+        for statement in _at(values, f"{path}.Statement"):
             if isinstance(statement, dict) and statement.get("Effect") == "Allow":
                 yield from _allowed(statement, path, bucket=resource_type in _BUCKETS, new=new)
 
 
 def _granted(rule: Rule, block: Any) -> Iterator[_Grant]:
-    scope = tuple(dict.fromkeys(each for path in rule.scope.split() for each in _scalars(block, path) if each != ""))
+    scope = tuple(dict.fromkeys(each for path in rule.scope.split() for each in _scope(block, path) if each != ""))
     for path in rule.paths.split():
         for value in _scalars(block, path):
-            if value in rule.values if rule.values else value:
+            if re.fullmatch(rule.like, str(value)) if rule.like else value in rule.values if rule.values else value:
                 yield _Grant(rule.kind, f"{rule.within}.{path}".lstrip("."), value, scope)
+
+
+def _scope(block: Any, path: str) -> list[Any]:
+    ends = [each for end in path.split("-") for each in _scalars(block, end)]
+    if "-" not in path or not ends:
+        return ends
+    if set(ends) <= {0, -1}:
+        return ["0-65535"]
+    return ["-".join(map(str, dict.fromkeys(ends)))]
 
 
 def _allowed(statement: dict[str, Any], path: str, *, bucket: bool, new: bool) -> Iterator[_Grant]:
@@ -77,18 +97,36 @@ def _allowed(statement: dict[str, Any], path: str, *, bucket: bool, new: bool) -
     In a resource's own policy, `*` is that resource.
     """
     principals = statement.get("Principal", "*" if "NotPrincipal" in statement else {})
+    condition = statement.get("Condition")
     for kind, names in principals.items() if isinstance(principals, dict) else [("AWS", principals)]:
         for name in _scalars(names, "") if kind != "Service" or not new else ():
-            public = bucket and name == "*" and not statement.get("Condition")
-            yield _Grant("public" if public else "principal", path, name)
+            public = bucket and name == "*" and not condition
+            yield _Grant("public" if public else "principal", path, name, extent="some" if condition else "*")
+    yield from (_Grant("principal", f"{path}.Condition", subject) for subject in _subjects(condition))
     actions = ["*"] if "NotAction" in statement else list(map(str, _scalars(statement, "Action")))
-    yield from (_Grant("action", path, each) for each in actions if "*" in each and not _READ_ONLY.fullmatch(each))
-    resources = ["*"] if "NotResource" in statement else map(str, _scalars(statement, "Resource"))
+    resources = ["*"] if "NotResource" in statement else list(map(str, _scalars(statement, "Resource")))
+    for action in actions:
+        if "*" in action and not _NARROW.fullmatch(action):
+            yield from (_Grant("action", path, action, extent=each) for each in resources or ["*"])
     for resource in resources if not principals else ():
         if _EVERY_RESOURCE.fullmatch(resource):
-            yield from (_Grant("resource", path, resource, action=action) for action in actions)
+            yield from (
+                _Grant("resource", path, resource, extent=each) for each in actions if not _LISTING.fullmatch(each)
+            )
         elif "*" in resource and not new:
-            yield _Grant("resource", path, resource)
+            yield _Grant("resource", path, resource, extent="some")
+
+
+def _subjects(condition: Any) -> Iterator[Any]:
+    """Behind an identity provider, these are the real principals."""
+    for operator, tests in condition.items() if isinstance(condition, dict) else ():
+        for key, values in tests.items() if isinstance(tests, dict) and "Not" not in operator else ():
+            yield from _scalars(values, "") if key.endswith(":sub") else ()
+
+
+def _known(value: Any, path: str) -> Iterator[Any]:
+    """What the provider will fill in counts as not set."""
+    return (each for each in _at(value, path) if not isinstance(each, Unknown))
 
 
 def _scalars(value: Any, path: str) -> Iterator[Any]:
@@ -104,3 +142,5 @@ def _at(value: Any, path: str) -> Iterator[Any]:
     elif isinstance(value, dict):
         name, _, rest = path.partition(".")
         yield from _at(value.get(name), rest)
+    elif isinstance(value, str):
+        yield from _at(from_json(value), path)

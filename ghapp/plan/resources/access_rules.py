@@ -6,7 +6,7 @@ from ghapp.model.changes import WideningKind
 
 
 class Rule(NamedTuple):
-    """Paths are dotted, and pass through every item of a list. All but `within` count from that block."""
+    """Paths are dotted, and pass through lists and JSON documents. All but `within` count from that block."""
 
     types: str
     kind: WideningKind
@@ -14,19 +14,23 @@ class Rule(NamedTuple):
     values: tuple[Any, ...] = ()  # those that count; any value, if none are listed
     within: str = ""
     when: dict[str, tuple[Any, ...]] = {}  # None stands for an attribute that is not set
-    scope: str = ""  # attributes that say how far the grant goes, such as ports
+    scope: str = ""  # attributes that say how far the grant goes, such as ports. `a-b` is a range
+    like: str = ""  # a regular expression, instead of `values`
 
 
 _WORLD = ("0.0.0.0/0", "::/0")
-_AZURE_WORLD = (*_WORLD, "*", "0.0.0.0", "Internet", "Any")
+_AZURE_WORLD = (*_WORLD, "*", "0.0.0.0", "Internet", "internet", "Any", "any")
 _GOOGLE_WORLD = ("allUsers", "allAuthenticatedUsers")
 _PUBLIC_ACLS = ("public-read", "public-read-write", "authenticated-read")
 _PUBLIC_GROUPS = tuple(f"http://acs.amazonaws.com/groups/global/{name}" for name in ("AllUsers", "AuthenticatedUsers"))
 _BLOCKS = "block_public_acls block_public_policy ignore_public_acls restrict_public_buckets"
-_PORTS = "from_port to_port"
+_PORTS = "from_port-to_port"
 _AZURE_SOURCES = "source_address_prefix source_address_prefixes"
 _AZURE_PORTS = "destination_port_range destination_port_ranges"
 _AZURE_INBOUND = {"direction": ("Inbound",), "access": ("Allow",)}
+_AZURE_ADMINISTRATORS = ("Owner", "Contributor", "User Access Administrator")
+_GOOGLE_ADMINISTRATORS = ("roles/owner", "roles/editor")
+_BINDINGS = "policy_data.bindings"
 _GOOGLE_BUCKET_IAM = "google_storage_bucket_iam_member google_storage_bucket_iam_binding"
 
 # AWS policy documents: the types that hold one, by the path of its attribute.
@@ -81,10 +85,10 @@ RULES = (
         aws_iam_policy_attachment aws_iam_role aws_ssoadmin_managed_policy_attachment""",
         "action",
         "policy_arn managed_policy_arn managed_policy_arns",
-        tuple(
-            f"arn:aws:iam::aws:policy/{name}" for name in ("AdministratorAccess", "PowerUserAccess", "IAMFullAccess")
-        ),
+        scope="role user group roles users groups",
+        like=r"arn:[\w-]+:iam::aws:policy/(AdministratorAccess|PowerUserAccess|IAMFullAccess)",
     ),
+    Rule("aws_eks_access_policy_association", "action", "policy_arn", like=r".*/AmazonEKSClusterAdminPolicy"),
     # Azure
     Rule("azurerm_network_security_rule", "open", _AZURE_SOURCES, _AZURE_WORLD, "", _AZURE_INBOUND, _AZURE_PORTS),
     Rule(
@@ -108,8 +112,14 @@ RULES = (
     Rule("azurerm_role_assignment", "principal", "principal_id", scope="role_definition_name"),
     Rule("azurerm_key_vault_access_policy", "principal", "object_id"),
     Rule("azurerm_key_vault", "principal", "access_policy.object_id"),
-    Rule("azurerm_role_assignment", "action", "role_definition_name", ("Owner", "Contributor")),
-    Rule("azurerm_role_definition", "action", "actions data_actions", ("*",), "permissions"),
+    Rule("azurerm_role_assignment", "action", "role_definition_name", _AZURE_ADMINISTRATORS),
+    Rule(
+        "azurerm_role_definition",
+        "action",
+        "actions data_actions",
+        within="permissions",
+        like=r"(?i).*\*(?!.*/read$).*",
+    ),
     # Google
     Rule(
         "google_compute_firewall",
@@ -129,5 +139,8 @@ RULES = (
         _GOOGLE_WORLD,
     ),
     Rule("google_*_iam_member google_*_iam_binding", "principal", "member members", scope="role"),
-    Rule("google_*_iam_member google_*_iam_binding", "action", "role", ("roles/owner", "roles/editor")),
+    Rule("google_*_iam_member google_*_iam_binding", "action", "role", _GOOGLE_ADMINISTRATORS),
+    Rule("google_storage_bucket_iam_policy", "public", "members", _GOOGLE_WORLD, _BINDINGS),
+    Rule("google_*_iam_policy", "principal", "members", within=_BINDINGS, scope="role"),
+    Rule("google_*_iam_policy", "action", "role", _GOOGLE_ADMINISTRATORS, _BINDINGS),
 )
