@@ -1,6 +1,7 @@
 """One component's plan, from the engine's run to the report that people are shown."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -148,7 +149,8 @@ def _digester(attempt: Attempt, session: Session, plan: Plan) -> Digester:
     names = configuration_files((file.name for file in root.iterdir()), session.toolchain().engine)
     code = b"\n".join(read_regular(root / name, follow=True) or b"" for name in names).decode(errors="replace")
     given = [value for name, value in target.environment.items() if name.startswith("TF_VAR_")]
-    return Digester(plan, attempt.run.digest_key, str(target.checkout.resolve()), target.guards.volatile, code, given)
+    checkout = str(target.checkout.resolve())
+    return Digester(plan, attempt.run.digest_key, checkout, target.guards.volatile, code, given, datetime.now(UTC))
 
 
 def disposable_state(target: Target, run: Run) -> Notice | None:

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from ghapp.model.report import Difference
@@ -238,6 +240,15 @@ def test_old_values_that_tick_stay_out(actions):
 
     assert at("9:00") == at("9:05")
     assert actions == "update" or at("9:00") != at("9:00", id="2")
+
+
+def test_a_time_after_the_plan_has_ended_is_a_value():
+    def at(time):
+        plan = plan_of(change("x.y", "create", None, {"triggers": {"at": time}}), timestamp="2030-01-01T00:00:00Z")
+        return Digester(plan, b"key", "/checkout", ended=datetime(2030, 1, 1, 0, 1, tzinfo=UTC)).digest()
+
+    assert at("2030-01-01T00:00:01Z") == at("2030-01-01T00:00:59Z")
+    assert at("2030-01-01T00:10:00Z") != at("2030-01-01T00:50:00Z")
 
 
 def test_an_object_without_an_id_is_known_by_all_of_it():

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from ghapp.plan.addresses import Path
-from ghapp.plan.document import Change
+from ghapp.plan.document import Change, Plan
 from ghapp.plan.leaves import NOT_KNOWN, Leaves, after_leaves, before_leaves, changed
 
 _IDENTITY = ("id", "arn", "self_link", "uid", "unique_id")
@@ -13,6 +13,15 @@ _TRIGGERS = ("triggers", "triggers_replace", "keepers")
 _EPOCH = re.compile(rb"(\d{10})(?:\d{3}){0,3}(?:\.\d+)?")  # seconds, down to nanoseconds
 _LONGEST_PLAN = 3600
 _NOW = b"now"  # not JSON, so it equals no value
+
+Period = tuple[float, float] | None
+
+
+def period(plan: Plan, ended: datetime | None = None) -> Period:
+    """When the plan was being made."""
+    if not (started := plan.started):
+        return None
+    return started.timestamp(), ended.timestamp() if ended else started.timestamp() + _LONGEST_PLAN
 
 
 def identity(change: Change) -> Leaves:
@@ -23,16 +32,16 @@ def identity(change: Change) -> Leaves:
     return {path: before[path] for path in paths if before.get(path) not in (None, b"null", b'""')}
 
 
-def goal(change: Change, started: datetime | None) -> Leaves:
+def goal(change: Change, during: Period) -> Leaves:
     """The new values. A trigger that holds the time of the plan says "every time", whatever that time is."""
     leaves = after_leaves(change)
-    if started:
+    if during:
         triggers = (path for path in leaves if path and path[0] in _TRIGGERS)
-        leaves |= {path: _NOW for path in triggers if _is_during(leaves[path].strip(b'"'), started)}
+        leaves |= {path: _NOW for path in triggers if _is_during(leaves[path].strip(b'"'), during)}
     return leaves
 
 
-def compared(change: Change, started: datetime | None) -> list[tuple[Path, bytes, bytes]]:
+def compared(change: Change, during: Period) -> list[tuple[Path, bytes, bytes]]:
     """Paths with their old and new values.
 
     Refreshed values tick. So an object that goes is known by its identity, and an old value counts only beside
@@ -40,7 +49,7 @@ def compared(change: Change, started: datetime | None) -> list[tuple[Path, bytes
     """
     if change.actions in (("delete",), ("forget",)):
         return [(path, old, b"") for path, old in (identity(change) or before_leaves(change)).items()]
-    before, after = before_leaves(change), goal(change, started)
+    before, after = before_leaves(change), goal(change, during)
     unknown = {path for path, leaf in after.items() if leaf == NOT_KNOWN}
     if unknown:
         before = {
@@ -56,10 +65,10 @@ def compared(change: Change, started: datetime | None) -> list[tuple[Path, bytes
     return [(path, before.get(path, b""), after.get(path, b"")) for path in paths]
 
 
-def _is_during(text: bytes, started: datetime) -> bool:
+def _is_during(text: bytes, during: tuple[float, float]) -> bool:
     try:
         epoch = _EPOCH.fullmatch(text)
         moment = int(epoch[1]) if epoch else datetime.fromisoformat(text.decode()).timestamp()
     except (ValueError, OverflowError):
         return False
-    return 0 <= moment - started.timestamp() <= _LONGEST_PLAN
+    return during[0] <= moment <= during[1]

@@ -2,13 +2,14 @@
 
 import hmac
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from msgspec import json
 
 from ghapp.plan.addresses import Path
 from ghapp.plan.comparison.caller import caller_names
-from ghapp.plan.comparison.compared import compared
+from ghapp.plan.comparison.compared import compared, period
 from ghapp.plan.document import Change, Plan, Resource, decode, encode
 from ghapp.plan.leaves import after_leaves, before_leaves, changed, is_volatile, true_paths
 from ghapp.plan.upstream import used_outputs
@@ -21,7 +22,7 @@ class Digester:
 
     `root_code` is the text of every configuration file of the root module. It shows which outputs of other
     states are in use, which Terraform's plans do not. `given` are the values of variables that came with the
-    run's credentials.
+    run's credentials. A time after the plan `ended` is a value like any other.
     """
 
     def __init__(
@@ -32,8 +33,9 @@ class Digester:
         volatile: Sequence[str] = (),
         root_code: str | None = None,
         given: Iterable[str] = (),
+        ended: datetime | None = None,
     ) -> None:
-        self._plan, self._started = plan, plan.started
+        self._plan, self._period = plan, period(plan, ended)
         self._key = key
         self._checkout = encode(checkout.rstrip("/"))[1:-1]
         self._volatile = volatile
@@ -67,14 +69,14 @@ class Digester:
         """Each new value that holds one of those names, with its mark."""
         after = bytes(change.after)
         names = [name for name in self._caller if name in after]
-        values = compared(change, self._started) if names else ()
+        values = compared(change, self._period) if names else ()
         return [(path, self._caller_mark(name)) for path, _, new in values for name in names if name in new]
 
     def moved_with_checkout(self, change: Change) -> list[Path]:
         """The values that change because they hold the checkout's absolute path."""
         if not self._checkout or self._checkout not in bytes(change.after):
             return []
-        values = compared(change, self._started)
+        values = compared(change, self._period)
         return [
             path for path, old, new in values if b"/" in old and self._checkout in new and self._checkout not in old
         ]
@@ -111,7 +113,7 @@ class Digester:
         )
 
     def _attributes(self, address: str, change: Change) -> list[tuple[Path, bytes, bytes]]:
-        values = compared(change, self._started)
+        values = compared(change, self._period)
         return [each for each in values if not (self._volatile and is_volatile(self._volatile, address, each[0]))]
 
     def _value(self, name: str, value: Any) -> bytes:

@@ -1,23 +1,22 @@
 """Tells whether a plan made after a partly failed apply asks for nothing beyond what was approved."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from ghapp.plan.addresses import Path
-from ghapp.plan.comparison.compared import goal, identity
+from ghapp.plan.comparison.compared import Period, goal, identity, period
 from ghapp.plan.document import Change, Plan, Resource, encode
 from ghapp.plan.leaves import NOT_KNOWN, Leaves, after_leaves, before_leaves, changed, is_volatile
 from ghapp.plan.upstream import used_outputs
 
 _CREATE_FIRST = ("create", "delete")
 
-Times = tuple[datetime | None, datetime | None]  # when the approved plan and the fresh one began
+Times = tuple[Period, Period]  # of the approved plan and the fresh one
 
 
 def is_remainder(approved: Plan, fresh: Plan, volatile: Sequence[str] = ()) -> bool:
     if fresh.errored or not _same_upstreams(approved, fresh):
         return False
-    times = approved.started, fresh.started
+    times = period(approved), period(fresh)
     wanted = {(each.address, each.deposed): each for each in approved.resource_changes if not each.idle}
     for resource in fresh.resource_changes:
         if resource.idle or resource.change.actions == ("read",):
