@@ -22,6 +22,7 @@ _CREDENTIAL = re.compile(
 _POINTER = re.compile(r"_(FILE|PATH|DIR|NAME|SOCK|URL|URI|TYPE|MODE)$|^GIT_CONFIG_KEY_", re.IGNORECASE)
 _SWITCH = re.compile(r"true|false|yes|no|on|off|\d{0,3}", re.IGNORECASE)
 _QUANTITY = re.compile(r"PORT|TIMEOUT|SECONDS|DURATION|MAX|LIMIT|COUNT|SIZE", re.IGNORECASE)
+_HOOK = re.compile(r"\b(?:web)?hooks?\b.*/.", re.IGNORECASE)  # whoever has its path can post to it
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _SHORTEST = 6  # in somebody's own shell, a shorter value is a switch or a placeholder, such as `test`
 # What shells, desktops and runners set by themselves.
@@ -73,7 +74,8 @@ def _identifies(name: str, value: str) -> bool:
     if value.isdigit() and _QUANTITY.search(name):
         return True
     if "://" in value:
-        return is_plain(value.partition("?")[0].rpartition("@")[2])
+        address = value.partition("?")[0].rpartition("@")[2]
+        return is_plain(address) and not _HOOK.search(address)
     return is_identifier(value) or is_named_identifier(name, value) or _is_path(value)
 
 

@@ -49,7 +49,8 @@ class Comparer:
                 self._compare(name, old, new, _beneath(forces, name) if forces else (), found)
         return _significant(found)
 
-    def created(self, after: Any) -> Found:
+    def created(self, after: Any, written: Container[str] | None = None) -> Found:
+        """Of the attributes that are unknown, only those that the code sets are listed."""
         found: Found = []
         if type(after) is not dict:
             self._compare("", None, after, (), found)
@@ -57,7 +58,7 @@ class Comparer:
         for name, new in self._redactor.guarded(after).items():
             if type(new) is str and "\n" not in new and not new.startswith(("{", "[")):
                 found.append(AttributeChange(name, None, self.literal(new)))
-            elif new is not None and type(new) is not Unknown:
+            elif new is not None and (type(new) is not Unknown or (written is not None and name in written)):
                 self._one_side(name, new, False, found, added=True)
         return _without_repeated_tags(found) if "tags_all" in after else found
 

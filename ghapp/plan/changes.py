@@ -259,8 +259,9 @@ class _Describer:
         if after is None:
             return ()
         self._redactor.focus(resource.address, change)
+        before, after = self._redactor.readable(before, after)
         if before is None and resource.type != MANIFEST:
-            return tuple(self._comparer.created(after))
+            return tuple(self._comparer.created(after, self._written(resource)))
         if resource.type == MANIFEST:
             drifted = field(before, "manifest") == field(after, "manifest")
             before, after = (without_server_fields(side, keep_object=drifted) for side in (before, after))

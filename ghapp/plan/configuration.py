@@ -1,7 +1,7 @@
 """What a plan's `configuration` tells about where values come from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -76,6 +76,18 @@ class Configuration(Struct, dict=True):
             else:
                 self._decoded[block] = found.expressions if found else None
         return self._decoded[block]
+
+    def expressions_at(self, block: str, names: Sequence[str]) -> list[Any]:
+        """Those that can set the attribute at this path, in any of the nested blocks that have these names."""
+        nodes: list[Any] = [(self.expressions(block) or {}).get(names[0])] if names else []
+        for depth, name in enumerate(names[1:], 2):
+            if not all(isinstance(node, list) for node in nodes):
+                break  # an expression, which gives all that is beneath it
+            inner = [each[name] for node in nodes for each in node if isinstance(each, dict) and name in each]
+            if not inner and depth < len(names):
+                break  # a `dynamic` block is left out, and may be fed like its neighbours
+            nodes = inner
+        return nodes
 
     def for_each(self, block: str) -> list[str] | None:
         """The references of its `for_each`. None if the code has no such block."""

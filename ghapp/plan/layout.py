@@ -75,6 +75,7 @@ class Layout:
     ) -> list[str]:
         diffs: list[tuple[str, _Diff]] = []
         unchanged = 0
+        is_block = not new and bool(path) and isinstance(path[-1], int)  # as in the tables
         for name in names:
             was, now = old.get(name), new.get(name)
             if was in (None, []) and now in (None, []):
@@ -86,8 +87,8 @@ class Layout:
             if diff.sign == "-" and (new or schema or gone):
                 diff.lines[-1] += " -> null"
             diff.lines[0] += self._forcing((*path, name))
-            quoted = noun == "element"
-            diffs.append((name if schema else self._name(name, quoted=quoted, departing=quoted and now is None), diff))
+            departing = name not in new and not is_block
+            diffs.append((name if schema else self._name(name, quoted=noun == "element", departing=departing), diff))
         width = max((len(name) for name, _ in diffs), default=0)
         lines = [
             _INDENT + line if line else ""

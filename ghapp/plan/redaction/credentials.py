@@ -12,30 +12,45 @@ from ghapp.plan.redaction.words import Span
 
 _NAME = pattern(
     r"(?:pass(?:words?|wd|phrase)|secret|token|apikey|(?:^|_)(?:pwd|pass|pat|sig|signature|credentials?|authorization"
-    r"|(?:api|private|secret|access|account|shared|master|signing|license|auth|client|preshared)_keys?"
-    r"|connection_string|conn_str|secret_string|secret_data|secret_value|secret_key_base))"
-    r"(?:_(?:pem|openssh|b64|base64|wo|\d))?$"
+    r"|(?:api|private|secret|access|account|shared|master|signing|license|auth|client|preshared|encryption|app)_keys?"
+    r"|connection_string|conn_str|secret_string|secret_data|secret_value|secret_key_base|password_hash"
+    r"|webhook(?:_ur[il])?))(?:_(?:pem|openssh|b64|base64|wo|\d))?$"
 )
+_MAP_NAME = pattern(r"(?:^|_)(?:passwords|secrets|tokens|api_keys)$", re.IGNORECASE)
 _NOT_CREDENTIALS = pattern(
     r"(?:creation|client|idempotency|next|page)_token$|(?:existing|pull|tls)_secret$|^(?:old)?pwd$"
 )
-_PAIRS = (("name", "value"), ("key", "value"), ("Name", "Value"))
+_PAIRS = (("name", "value"), ("key", "value"), ("Name", "Value"), ("ParameterKey", "ParameterValue"))
 _SWITCHES = frozenset(
     {"", "true", "false", "null", "none", "required", "optional", "enabled", "disabled"}
     | {"aws_iam", "custom", "cognito_user_pools"}  # kinds of `authorization`
 )
 _SECRETS_NAME = pattern(r"[a-z]+(?:[-_/][a-z]+)+")  # what a bare `secret` holds in Google's and Kubernetes' schemas
 
-_STEM = pattern(r"pass|pwd|secret|token|key|credential|conn|authorization|sig|pat\b", re.IGNORECASE)
+_STEM = pattern(r"pass|pwd|secret|token|key|credential|conn|authorization|sig|pat\b|webhook", re.IGNORECASE)
 _QUOTED = r"""(?:"(?P<double>(?:[^"\\\n]|\\.)*)"|'(?P<single>[^'\n]*)')"""
 _LITERAL = pattern(rf"""(?<![\w-])(?P<name>[\w-]{{3,80}})["']?[ \t]*[:=][ \t]*{_QUOTED}""")
+_KEY = r"(?P<name>[\w.-]{3,80})"
+_END = r"(?:[ \t]+#.*)?[ \t\r]*$"
+_ARGUMENT = r"""(?P<bare>(?!flag|option|argument|parameter|required)\w[^\s"';]{5,})"""
 _SETTINGS = (
     _LITERAL,
     pattern(r"""(?<![\w-])(?P<name>[\w-]{3,80})=(?P<bare>[^\s"'&;=][^\s"'&;]*)"""),
-    pattern(r"""(?m)^[ \t>-]*(?P<name>[\w-]{3,80}):[ \t]+(?P<bare>(?:(?:Bearer|Basic) )?[^\s"']+)[ \t\r]*$"""),
+    pattern(rf"""(?m)^[ \t>-]*{_KEY}:[ \t]+(?P<bare>(?:(?:Bearer|Basic) )?[^\s"']+){_END}"""),
+    # A sentence can begin like that too, so several words count only where YAML has indented them.
+    pattern(rf"""(?m)^[ \t]+{_KEY}: (?P<bare>[^\s"'|>#][^\n#]*?){_END}"""),
+    pattern(rf"(?m)^(?P<indent> *){_KEY}: [|>][+-]?\n(?P=indent) +(?P<bare>.+(?:\n(?P=indent) .+)*)"),
+    pattern(rf"""(?m)^[ \t]*{_KEY}[ \t]+=[ \t]+(?P<bare>[^\s"'(\[]+){_END}"""),
     pattern(rf"""\bname: ["']?(?P<name>[\w-]{{3,80}})["']?\s+value: (?:{_QUOTED}|(?P<bare>\S+))"""),
     pattern(r"(?i)\b(?P<name>authorization): (?:bearer|basic|token) (?P<bare>[\w.~+/=-]+)"),
 )
+# Those that need no `=` or `:`, each after the text that it cannot do without.
+_OTHER_SETTINGS = (
+    ("--", pattern(rf"(?<![\w-])--{_KEY} (?:{_QUOTED}|{_ARGUMENT})")),
+    ("</", pattern(rf"<{_KEY}>(?P<bare>[^<\n]+)</")),
+    (" '", pattern(r"\b(?P<name>PASSWORD) '(?P<single>[^'\n]+)'")),
+)
+_PRIVATE_KEY = pattern(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+([\w+/=:,\s-]{16,}?)\s*-----END")
 # A template's or a shell's variable, a placeholder, or the start of a block.
 _NO_VALUE = pattern(r"\$[A-Z_{(]|.{0,200}[$%]\{|\{\{|\((?:sensitive|hidden|known)|<.*>$|[*x]{3,}$|[|>{\[][+-]?$")
 
@@ -58,12 +73,29 @@ def is_credential_name(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_credential_value(text: str) -> bool:
     """Under a credential's name there may also stand a switch, or where the credential is kept."""
-    return text.lower() not in _SWITCHES and not (text.startswith(("arn:", "projects/", "/")) and is_identifier(text))
+    return text.lower() not in _SWITCHES and not _is_pointer(text)
+
+
+def _is_pointer(text: str) -> bool:
+    return text.startswith("alias/") or (text.startswith(("arn:", "projects/", "/")) and is_identifier(text))
+
+
+def is_credential_map(name: str, value: Any) -> bool:
+    """Such as `passwords`, by user."""
+    return type(value) is dict and bool(_MAP_NAME.search(name)) and all(type(each) is str for each in value.values())
+
+
+def credential_texts(name: str, value: Any) -> list[str]:
+    """What stands under one of `credential_keys`."""
+    members = value.values() if is_credential_map(name, value) else value if type(value) is list else (value,)
+    return [text for text in members if type(text) is str and is_credential_value(text)]
 
 
 def credential_keys(mapping: dict[str, Any]) -> tuple[str, ...]:
     """Those named as credentials, and the `value` beside such a `name`, as in a container's environment."""
-    keys, pair = _credential_names(tuple(mapping))
+    keys, maps, pair = _credential_names(tuple(mapping))
+    if maps:
+        keys += tuple(name for name in maps if is_credential_map(name, mapping[name]))
     if "secret" in keys and _names_a_secret("secret", mapping["secret"]):
         keys = tuple(key for key in keys if key != "secret")
     if pair and isinstance(name := mapping[pair[0]], str) and is_credential_name(name):
@@ -72,17 +104,23 @@ def credential_keys(mapping: dict[str, Any]) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _credential_names(names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, str] | None]:
+def _credential_names(names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, str] | None]:
     pairs = (pair for pair in _PAIRS if pair[0] in names and pair[1] in names)
-    return tuple(filter(is_credential_name, names)), next(pairs, None)
+    return tuple(filter(is_credential_name, names)), tuple(filter(_MAP_NAME.search, names)), next(pairs, None)
+
+
+def may_assign(text: str) -> bool:
+    """A quick test for `credential_spans`."""
+    return "=" in text or ":" in text or "--" in text or "</" in text or " '" in text
 
 
 def credential_spans(text: str) -> Iterator[Span]:
     """In a script, a document or a log: what is assigned to a credential's name, and the password of a URL."""
     if "://" in text:
         yield from (found.span(found.lastgroup or 0) for found in _USER.finditer(text) if _is_given(found))
-    if ("=" in text or ":" in text) and _STEM.search(text):
-        for setting in _SETTINGS:
+    if may_assign(text) and _STEM.search(text):
+        yield from (found.span(1) for found in _PRIVATE_KEY.finditer(text))
+        for setting in (*_SETTINGS, *(each for sign, each in _OTHER_SETTINGS if sign in text)):
             yield from (found.span(found.lastgroup or 0) for found in setting.finditer(text) if _is_credential(found))
 
 

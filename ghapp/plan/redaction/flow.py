@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from enum import IntEnum
 
-from ghapp.plan.addresses import block_of
+from ghapp.plan.addresses import Path, block_of
 from ghapp.plan.configuration import Configuration, module_prefix, references
 
 
@@ -21,18 +21,21 @@ class Flow:
         self._sources = frozenset(sources)
         self._holders = frozenset(prefix for source in sources for prefix in _prefixes(source))
         self._scopes: dict[str, bool] = {}
+        self._attributes: dict[tuple[str, tuple[str, ...]], Reach] = {}
         self._arguments: dict[tuple[str, str], Reach] = {}
 
     def __bool__(self) -> bool:
         return bool(self._sources)
 
-    def into_attributes(self, block: str) -> dict[str, Reach]:
-        """Of a resource or a root output. Those that no source reaches are left out."""
+    def into_attribute(self, block: str, path: Path) -> Reach:
+        """Of a resource or a root output, at any depth of its nested blocks."""
         if not self._sources:
-            return {}
-        prefix, expressions = module_prefix(block), self._configuration.expressions(block) or {}
-        reaches = {name: self._reach(prefix, block, references(each)) for name, each in expressions.items()}
-        return {name: reach for name, reach in reaches.items() if reach}
+            return Reach.NONE
+        names = tuple(step for step in path if isinstance(step, str))
+        if (block, names) not in self._attributes:
+            feeding = self._configuration.expressions_at(block, names)
+            self._attributes[block, names] = self._reach(module_prefix(block), block, references(feeding))
+        return self._attributes[block, names]
 
     def into_keys(self, block: str) -> Reach:
         """Of a resource or a module call. What is no longer in the code may have had its keys from anywhere."""

@@ -23,10 +23,22 @@ _AZURE_PLACES = (
     "us|europe|asia|uk|india|australia|brazil|canada|france|germany|japan|korea|norway|sweden|switzerland|uae|italy"
     "|southafrica|poland|qatar|israel|spain|mexico|newzealand|china"
 )
+_REGISTRIES = (
+    r"\d{12}\.dkr\.ecr\.[a-z0-9-]+\.amazonaws\.com|public\.ecr\.aws|[a-z0-9]{1,50}\.azurecr\.io|(?:[a-z]{2,4}\.)?gcr\.io"
+    r"|[a-z0-9-]{1,40}\.pkg\.dev|(?:ghcr|docker|quay)\.io"
+)
+# That IAM actions begin with.
+_VERBS = (
+    "Get|List|Describe|Put|Create|Delete|Update|Modify|Attach|Detach|Assume|Pass|Invoke|Send|Receive|Start|Stop|Run"
+    "|Terminate|Tag|Untag|Batch|Authorize|Revoke|Generate|Set|Add|Remove|Register|Enable|Disable"
+)
 _SHAPES = (
     rf"arn:aws[\w-]*:[\w*-]+:[\w*-]*:[\w*-]*:{_REST}*",
     rf"(?:{_AWS_PREFIXES})-(?:[0-9a-f]{{17}}|[0-9a-f]{{8}})",
     r"o-[a-z0-9]{10}|ou-[a-z0-9]{4}-[a-z0-9]{8}|(?:db|cluster)-[A-Z0-9]{26}|A[GINR][DOP]A[A-Z0-9]{16,17}",
+    rf"(?:{_REGISTRIES})/[a-z0-9._/-]+(?::[\w.-]+)?(?:@sha256:[0-9a-f]{{64}})?",
+    r"sqs\.[a-z0-9-]+\.amazonaws\.com/\d{12}/[\w.-]+",
+    rf"[a-z][a-z0-9-]{{1,30}}:(?:(?:{_VERBS})(?:[A-Z]{{1,4}}[a-z]+)+|Query|Scan|Publish|Encrypt|Decrypt)",
     r"\d{12}",
     rf"/(?i:subscriptions)/{_UUID}(?:[/|]{_REST}*)?|/providers/Microsoft\.{_REST}+",
     rf"(?:projects|organizations|folders|billingAccounts|roles)/{_REST}+",
@@ -53,8 +65,11 @@ _NOT_IDS = pattern(r"(?:secret|session|external|pass\w*|token|access_key)_(?:ids
 _LABEL_NAMES = pattern(
     r"(?:^|_)(?:regions?|locations?|zones?|project|account|subscription|organi[sz]ation|org|role|profile|host"
     r"|hostname|domain|endpoint|bucket|cluster|namespace|environment|env|stage|workspace|type|size|sku|tier|class"
-    r"|version|family|group|(?<=_)names?)$"
+    r"|family|group|(?<=_)names?)$"
 )
+_RELEASE_NAMES = pattern(r"(?:^|_)(?:version|tag|commit|revision|release|branch)$")
+_COMMIT = pattern(r"\b(?:g?[0-9a-f]{7,12}|[0-9a-f]{40})\b")
+_LOGIN = pattern(r"[\w.-]*:(?!aws)\S+@(?!sha256:)")  # `user:password@host`
 _CAMEL_HUMP = pattern(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 
 
@@ -101,10 +116,12 @@ def is_named_identifier(name: str, text: str) -> bool:
     name = snake_case(name)
     if "public_key" in name and text.startswith(("ssh-", "ecdsa-")):
         return True
-    if len(text) > 256 or len(text.split()) > 3:
+    if len(text) > 256 or len(text.split()) > 3 or _LOGIN.match(text):
         return False
     if _ID_NAMES.search(name):
         return not _NOT_IDS.search(name)
+    if _RELEASE_NAMES.search(name):
+        return is_plain(_COMMIT.sub(" ", text))
     return bool(_LABEL_NAMES.search(name)) and is_plain(text)
 
 

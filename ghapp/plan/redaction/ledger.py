@@ -5,7 +5,13 @@ from collections.abc import Iterable, Iterator
 from ghapp.model.changes import HIDDEN, SENSITIVE
 from ghapp.model.settings import Values
 from ghapp.plan.redaction.copies import PART, Copies, parts_of
-from ghapp.plan.redaction.credentials import address_secrets, credential_spans, is_credential_value, written_credentials
+from ghapp.plan.redaction.credentials import (
+    address_secrets,
+    credential_spans,
+    is_credential_value,
+    may_assign,
+    written_credentials,
+)
 from ghapp.plan.redaction.identifiers import (
     has_public_address,
     identifiers,
@@ -119,11 +125,11 @@ class Ledger:
     def is_secret(self, text: str) -> bool:
         if self.secrets.found_in(text):
             return True
-        return (":" in text or "=" in text) and (any(credential_spans(text)) or is_credential_document(text))
+        return may_assign(text) and (any(credential_spans(text)) or is_credential_document(text))
 
     def placeholder(self, text: str) -> str | None:
         """For a string that holds a secret or a suspect."""
-        if not (self.secrets.originals or self.suspects.originals or ":" in text or "=" in text):
+        if not (self.secrets.originals or self.suspects.originals or may_assign(text)):
             return None
         if self.is_secret(text):
             return SENSITIVE

@@ -9,7 +9,7 @@ from ghapp.plan.configuration import Configuration, module_prefix
 from ghapp.plan.redaction.flow import Flow, Reach
 from ghapp.plan.redaction.identifiers import is_named_identifier, is_uuid
 from ghapp.plan.redaction.ledger import Ledger
-from ghapp.plan.redaction.places import Place, places
+from ghapp.plan.redaction.places import Place, places, with_scripts
 from ghapp.plan.redaction.sources import Sources
 
 
@@ -39,11 +39,9 @@ class Origins:
                 ledger.add_strangers(place.text)  # the whole value is hidden, so a log must not show the rest of it
         if not open_places:
             return
-        unmarked, doubtful = self.unmarked.into_attributes(block), self.doubtful.into_attributes(block)
         for place in open_places:
-            attribute = str(place.path[0]) if place.path else ""
-            fed = ledger.values != "all" and self._is_fed(place, doubtful.get(attribute, Reach.NONE))
-            if fed or unmarked.get(attribute) == Reach.DIRECT:
+            fed = ledger.values != "all" and self._is_fed(place, self.doubtful.into_attribute(block, place.path))
+            if fed or self.unmarked.into_attribute(block, place.path) == Reach.DIRECT:
                 ledger.add_suspect(place.text)
         if ledger.values != "all":
             self._decide_rest(block, open_places)
@@ -103,7 +101,7 @@ class Origins:
 def _places(block: str, value: Any) -> list[Place]:
     """An output is free-form, and is its own only attribute."""
     if not block.startswith("output."):
-        return list(places(value))
+        return list(places(with_scripts(value)))
     name = block.removeprefix("output.")
     return [place._replace(free_form=True) for place in places({name: value})]
 

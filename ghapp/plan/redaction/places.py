@@ -1,11 +1,12 @@
 """Where each string stands in a value, which tells what kind of thing it can be."""
 
+import binascii
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ghapp.plan.addresses import Path
-from ghapp.plan.redaction.credentials import credential_keys
+from ghapp.plan.redaction.credentials import credential_keys, is_credential_map
 from ghapp.plan.redaction.identifiers import is_field_name, snake_case
 from ghapp.plan.redaction.patterns import pattern
 from ghapp.plan.structure import from_json
@@ -16,6 +17,14 @@ _FREE_FORM = pattern(
 )
 _KEY = -1  # the last step of a map key's own path
 _NEVER_FREE_FORM = pattern(r"_(?:type|format|mode|class|tier|days|size|encoding|mutability|behavior|version)$")
+# The grammar of IAM policies, and what ECS adds to a container's definition.
+_DOCUMENT_KEY = pattern(
+    r"Version|Id|Statement|Sid|Effect|(?:Not)?(?:Action|Resource|Principal)|AWS|Service|Federated|Condition|Bool|Null"
+    r"|(?:For\w+Values?:)?(?:String|Arn|Numeric|Date)(?:Not)?(?:Equals|Like|LessThan|GreaterThan)\w*|(?:Not)?IpAddress"
+    r"|(?:aws|sts|iam|kms|ec2):(?:[A-Z][a-z]+)+(?:ID)?"
+    r"|cpu|essential|environment|mountPoints|portMappings|volumesFrom|systemControls|hostPort|protocol"
+)
+_START_SCRIPTS = frozenset({"user_data", "user_data_base64", "custom_data"})
 
 
 class Place(NamedTuple):
@@ -28,6 +37,25 @@ class Place(NamedTuple):
     @property
     def is_key(self) -> bool:
         return self.path[-1:] == (_KEY,)
+
+
+def is_document_key(key: str) -> bool:
+    return _DOCUMENT_KEY.fullmatch(key) is not None
+
+
+def with_scripts(values: Any) -> Any:
+    """A resource's values, with a machine's start-up script out of base64."""
+    if type(values) is not dict or _START_SCRIPTS.isdisjoint(values):
+        return values
+    return values | {name: _script(values[name]) for name in _START_SCRIPTS if type(values.get(name)) is str}
+
+
+def _script(encoded: str) -> str:
+    try:
+        text = binascii.a2b_base64(encoded, strict_mode=True).decode()
+    except ValueError:
+        return encoded
+    return text if "\n" in text else encoded
 
 
 def places(value: Any, path: Path = (), *, free_form: bool = False) -> Iterator[Place]:
@@ -45,7 +73,7 @@ def _places(value: Any, path: Path, name: str, free: bool, credential: bool, in_
         elif value:
             yield Place(value, path, name, free, credential)
     elif isinstance(value, dict):
-        named = credential_keys(value)
+        named = value if credential and is_credential_map(name, value) else credential_keys(value)
         for key, child in value.items():
             if free and not in_json and not is_field_name(key):
                 yield Place(key, (*path, key, _KEY), "", True, False)

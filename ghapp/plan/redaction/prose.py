@@ -14,8 +14,12 @@ from ghapp.plan.redaction.words import WORD, Span, blank, is_generated
 _PLACEHOLDER = pattern(f"{re.escape(SENSITIVE)}|{re.escape(HIDDEN)}")
 _QUOTATION = pattern(
     # What the engine or a provider offers instead comes from a schema, and not from a value.
-    r"""(?:Did you mean|[Aa]rgument|attribute|of type|supported:?) "[\w.]+"|"\w+" parameter|one of \[[^\]\n]*\]"""
+    r"""(?:Did you mean|[Aa]rgument|(?<!has no )attribute|of type|supported:?) "[\w.]+"|"\w+" parameter"""
+    r"""|one of \[[^\]\n]*\]|got "(?:string|number|bool|tuple|object)"|format of "[dhm24i:-]+\""""
     r"""|"((?:[^"\\\n]|\\.)*)"|(?<!\w)'([^\n]{0,500}?)'(?!\w)|\[id=(.{0,2000})\]|\bgot:? ([^\s"'].*)"""
+    # Where the engines' functions and the providers' validators repeat a value without quotes.
+    r"""|(?<!\S)\((.{1,500}?)\) (?:is|must|cannot|does|doesn't|isn't)\b"""
+    r"""|(?:invalid (?:CIDR|IP) address:|invalid regexp pattern: .{0,80}? in) ([^\s"'].*)"""
 )
 _COMMAND = pattern(r"Error running command '(.*?)': (?:exit status|signal|exec|context)", re.DOTALL)
 _EXECUTING = pattern(r'\): Executing: \["(?:/bin/sh" "-c" ")?(.*)"\]')

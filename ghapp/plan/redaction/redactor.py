@@ -15,7 +15,7 @@ from ghapp.model.settings import Values
 from ghapp.plan.addresses import STRING_KEY, block_of, unescape
 from ghapp.plan.configuration import Configuration, configuration_of
 from ghapp.plan.document import Change, Plan, StateResource, configuration_text, decode
-from ghapp.plan.redaction.credentials import credential_keys, is_credential_value
+from ghapp.plan.redaction.credentials import credential_keys, credential_texts
 from ghapp.plan.redaction.flow import Flow
 from ghapp.plan.redaction.identifiers import identifiers
 from ghapp.plan.redaction.keys import Keys, Labels, hidden_keys, keys_by_block
@@ -23,7 +23,7 @@ from ghapp.plan.redaction.ledger import Ledger
 from ghapp.plan.redaction.marks import map_keys, marked_values, scalars
 from ghapp.plan.redaction.origins import Origins
 from ghapp.plan.redaction.patterns import pattern
-from ghapp.plan.redaction.places import places
+from ghapp.plan.redaction.places import is_document_key, places, with_scripts
 from ghapp.plan.redaction.prose import Prose
 from ghapp.plan.redaction.sources import Sensitivity, Sources
 from ghapp.plan.resources.kubernetes import is_credential_document
@@ -158,14 +158,22 @@ class Redactor:
         spans = self._ledger.secrets.spans(document)
         return not is_credential_document(document) and not any(_STRUCTURE.search(document, *span) for span in spans)
 
+    def readable(self, before: Any, after: Any) -> tuple[Any, Any]:
+        """The sides of a resource with its scripts decoded, unless one holds a secret, which may be the whole of it."""
+        old, new = with_scripts(before), with_scripts(after)
+        if old is before and new is after:
+            return before, after
+        decoded = [(side, plain) for side, plain in ((before, old), (after, new)) if side is not plain]
+        encoded = (side[name] for side, plain in decoded for name in side if side[name] is not plain[name])
+        return (before, after) if any(map(self.is_marked, encoded)) else (old, new)
+
     def guarded(self, mapping: dict[str, Any]) -> dict[str, Any]:
         """With what is named as a credential wrapped, like a marked value."""
         for key in credential_keys(mapping):
             value = mapping[key]
-            for text in value if type(value) is list else (value,):
-                if type(text) is str and is_credential_value(text):
-                    mapping = mapping | {key: Sensitive(value)}
-                    self._ledger.add_credential(text)
+            for text in credential_texts(key, value):
+                mapping = mapping | {key: Sensitive(value)}
+                self._ledger.add_credential(text)
         return mapping
 
     def shows_name(self, name: str, *, departing: bool = False) -> bool:
@@ -173,7 +181,7 @@ class Redactor:
         ledger = self._ledger
         if ledger.placeholder(name):
             return False
-        if ledger.is_harmless(name):
+        if ledger.is_harmless(name) or (ledger.values != "committed" and is_document_key(name)):
             return True
         if ledger.values == "all":
             return not ((self._marked or self._sources.unmarked) and ledger.is_generated(name))

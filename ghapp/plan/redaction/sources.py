@@ -65,7 +65,7 @@ class Sources:
                 self._add_data(block, (each for each in places(values) if each.free_form or each.credential))
                 describing.append(stored)
             else:
-                self._add_data(block, places(values))
+                self._add_data(block, places(_without_echoed_id(values)))
         return describing
 
     def _add_data(self, block: str, found: Iterable[Place]) -> None:
@@ -123,6 +123,12 @@ class Sources:
             elif place.text not in ledger.secrets:
                 ledger.add_suspect(place.text)
                 self.doubtful.add(reference)
+
+
+def _without_echoed_id(values: dict[str, Any]) -> dict[str, Any]:
+    """`http` has its whole `url` for an id, which does not make that an identifier."""
+    others = {name: value for name, value in values.items() if name != "id"}
+    return others if values.get("id") in others.values() else values
 
 
 def _resource_names(resources: Sequence[StateResource]) -> str:
