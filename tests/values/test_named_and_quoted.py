@@ -1,6 +1,7 @@
 """Credentials that are known by their names, and values that errors, ids and old keys repeat."""
 
 import json
+import time
 
 import pytest
 
@@ -67,6 +68,13 @@ def test_an_early_error_loses_the_value_that_it_repeats(error, kept):
     (found,) = Redactor(None, ["policy_arn"]).diagnostics([Diagnostic(summary="Error", detail=error)])
     assert "marzipan" not in found.detail
     assert kept in found.detail
+
+
+@pytest.mark.parametrize("start", ["  token: a", "-----BEGIN PRIVATE KEY-----"])
+def test_padding_does_not_stall_the_search(start):
+    started = time.process_time()
+    Redactor(None, [""]).text(f"{start}{' ' * 30_000}b{' ' * 30_000}#")
+    assert time.process_time() - started < 2
 
 
 def test_the_layout_hides_the_old_key_that_the_table_hides():

@@ -38,7 +38,7 @@ _SETTINGS = (
     pattern(r"""(?<![\w-])(?P<name>[\w-]{3,80})=(?P<bare>[^\s"'&;=][^\s"'&;]*)"""),
     pattern(rf"""(?m)^[ \t>-]*{_KEY}:[ \t]+(?P<bare>(?:(?:Bearer|Basic) )?[^\s"']+){_END}"""),
     # A sentence can begin like that too, so several words count only where YAML has indented them.
-    pattern(rf"""(?m)^[ \t]+{_KEY}: (?P<bare>[^\s"'|>#][^\n#]*?){_END}"""),
+    pattern(rf"""(?m)^[ \t]+{_KEY}: (?P<bare>[^\s"'|>#]\S*+(?: [^\s#]\S*+)*+){_END}"""),
     pattern(rf"(?m)^(?P<indent> *){_KEY}: [|>][+-]?\n(?P=indent) +(?P<bare>.+(?:\n(?P=indent) .+)*)"),
     pattern(rf"""(?m)^[ \t]*{_KEY}[ \t]+=[ \t]+(?P<bare>[^\s"'(\[]+){_END}"""),
     pattern(rf"""\bname: ["']?(?P<name>[\w-]{{3,80}})["']?\s+value: (?:{_QUOTED}|(?P<bare>\S+))"""),
@@ -50,7 +50,7 @@ _OTHER_SETTINGS = (
     ("</", pattern(rf"<{_KEY}>(?P<bare>[^<\n]+)</")),
     (" '", pattern(r"\b(?P<name>PASSWORD) '(?P<single>[^'\n]+)'")),
 )
-_PRIVATE_KEY = pattern(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+([\w+/=:,\s-]{16,}?)\s*-----END")
+_PRIVATE_KEY = pattern(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s++((?:(?!\s*+-----)\s*+\S++)++)\s*+-----END")
 # A template's or a shell's variable, a placeholder, or the start of a block.
 _NO_VALUE = pattern(r"\$[A-Z_{(]|.{0,200}[$%]\{|\{\{|\((?:sensitive|hidden|known)|<.*>$|[*x]{3,}$|[|>{\[][+-]?$")
 
