@@ -42,6 +42,11 @@ def test_a_nested_dynamic_block_is_as_suspect_as_its_neighbours():
     assert lines(plan) == ["+ spec[0].dynamic[0].user = (hidden)"]
 
 
+def test_a_dynamic_block_may_hide_behind_a_written_one():
+    plan = plan_with(None, {"rule": [{"tags": {"a": "marzip"}}]}, {"rule": [{"tags": {"constant_value": {"a": "b"}}}]})
+    assert "marzip" not in every_format(report_of(changes_of(plan)))
+
+
 @pytest.mark.parametrize("tag", ["v1.42.0-rc1", "sha-3f2a9c1", "3f2a9c1d8e7b6a5f4c3d2e1f0a9b8c7d6e5f4a3b"])
 def test_the_image_that_a_pipeline_deploys_is_shown(tag):
     before, after = ({"image": f"{REGISTRY}:{each}"} for each in ("9b8c7d6", tag))

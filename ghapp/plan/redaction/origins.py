@@ -90,11 +90,11 @@ class Origins:
             return True
         if not ledger.bare:
             return False
-        # A plan's `configuration` leaves out dynamic blocks, so an attribute that it lacks may still be fed.
+        # A plan's `configuration` leaves out dynamic blocks, so whatever is not an expression there may still be fed.
         expressions = self._configuration.expressions(block)
         if expressions is None and not self._configuration.is_known:
             return False
-        seen = bool(place.path) and place.path[0] in (expressions or ())
+        seen = bool(place.path) and isinstance((expressions or {}).get(str(place.path[0])), dict)
         return seen or not (self.doubtful.reaches_module(module_prefix(block)) and ledger.resembles_suspect(place.text))
 
 
