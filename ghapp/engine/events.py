@@ -1,6 +1,7 @@
 """The engine's `-json` stream, and its errors in one shape however it reported them."""
 
 import re
+import signal
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +13,7 @@ Event = dict[str, Any]
 RawDiagnostic = dict[str, Any]  # as the engine emits it: nothing is redacted
 
 NO_REASON_GIVEN = "ended abnormally"
+OVERLONG = "overlong"  # the type of the event that stands for a line too long to read
 
 _COLOUR_OR_FRAME = re.compile(r"\x1b\[[0-9;]*m|[╷╵]|│ ?")
 _HEADING = re.compile(r"^(Error|Warning): (.*)$", re.MULTILINE)
@@ -48,7 +50,7 @@ def errors_in_text(text: str) -> list[RawDiagnostic]:
     found = []
     for severity, summary, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if severity == "Error":
-            found.append(error(summary.strip(), _LOCATION.sub("", body).strip()[:_LONGEST_DETAIL]))
+            found.append(error(summary.strip(), _shortened(_LOCATION.sub("", body).strip())))
             if location := _LOCATION.search(body):
                 position = {"line": int(location[2]), "column": 1, "byte": 0}
                 found[-1]["range"] = {"filename": location[1], "start": position, "end": position}
@@ -57,9 +59,14 @@ def errors_in_text(text: str) -> list[RawDiagnostic]:
 
 def unexplained(program: str, code: int, output: str) -> RawDiagnostic:
     ending = f"It was killed by signal {-code}." if code < 0 else f"It exited with status {code}."
-    return error(
-        f"{program} {NO_REASON_GIVEN}", f"{ending}\n{_COLOUR_OR_FRAME.sub('', output)}".strip()[:_LONGEST_DETAIL]
-    )
+    if code == -signal.SIGKILL:
+        ending += " That usually means that the machine ran out of memory."
+    return error(f"{program} {NO_REASON_GIVEN}", _shortened(f"{ending}\n{_COLOUR_OR_FRAME.sub('', output)}".strip()))
+
+
+def _shortened(detail: str) -> str:
+    """At the end of a line, since it has yet to be redacted."""
+    return detail if len(detail) <= _LONGEST_DETAIL else detail[: detail.rfind("\n", 0, _LONGEST_DETAIL) + 1] + "…"
 
 
 def lock_id(diagnostics: Iterable[RawDiagnostic]) -> str | None:

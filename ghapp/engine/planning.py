@@ -14,6 +14,7 @@ from ghapp.engine import events, state
 from ghapp.engine.events import EngineError, RawDiagnostic
 from ghapp.engine.files import read_regular
 from ghapp.engine.processes.environment import whole_number
+from ghapp.engine.processes.limits import Limit
 from ghapp.engine.processes.runner import Runner
 from ghapp.engine.providers.store import Package
 from ghapp.engine.relay import schema
@@ -24,6 +25,7 @@ from ghapp.model.errors import Cancelled
 _log = logging.getLogger(__name__)
 
 _THRESHOLD_MB = 60  # below this, the time saved at each start is soon lost again on each resource
+_MOST_LEFT_OUT_MB = 16
 _ABOUT_A_TYPE = re.compile(r"schema|resource type|data source|not support|unsupported", re.IGNORECASE)
 _PLUGIN_TROUBLE = ("Plugin did not respond", "Plugin error", "Unsupported plugin method", "Failed to load plugin")
 
@@ -37,6 +39,7 @@ class PlanRun:
     relay: Literal["used", "fell_back"] | None = None
     timings: dict[str, float] = field(default_factory=dict)  # seconds by phase
     timed_out: bool = False
+    too_large: bool = False  # for a limit on memory or output
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
@@ -87,7 +90,7 @@ def _relayed(
         with run.timing("state"):  # while the providers start
             types |= schema.words(_state(workdir))
         _plan(run, workdir, runner.plus(relay.environment), directory, arguments)
-    if run.ok or run.timed_out:
+    if run.ok or run.timed_out or run.too_large:
         return None
     failures = events.errors(run.diagnostics)
     texts = [f"{failure['summary']} {failure['detail']}" for failure in failures]
@@ -128,10 +131,16 @@ def _plan(run: PlanRun, workdir: Workdir, runner: Runner, directory: Path, argum
         planned = runner.run(directory, "plan", *options, stream=True)
     run.ok, run.json, run.diagnostics = planned.ok, None, planned.diagnostics
     run.timed_out = planned.finished.stopped == "timeout"
-    if run.timed_out or not (planned.ok or file.exists()):
+    run.too_large = isinstance(planned.finished.stopped, Limit)
+    if planned.left_out > _MOST_LEFT_OUT_MB << 20:  # the plan's JSON would repeat those of its conditions
+        detail = f"The plan's errors and warnings are longer than {_MOST_LEFT_OUT_MB} MB. Shorten them."
+        run.ok, run.too_large = False, True
+        run.diagnostics = [events.error("Output limit reached", detail), *run.diagnostics]
+    if run.timed_out or run.too_large or not (planned.ok or file.exists()):
         return
     with run.timing("show"):
         shown = runner.run(directory, "show", "-json", "-no-color", *workdir.static_var_files, str(file))
+    run.too_large = isinstance(shown.finished.stopped, Limit)
     if shown.ok:
         run.json = workdir.unviewed(shown.document())
     elif planned.ok:

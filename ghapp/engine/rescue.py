@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -31,11 +31,8 @@ def room_for_errored_state(root: Path) -> Iterator[None]:
             aside.rename(file)
 
 
-def errored_state(root: Path, printed: bytes) -> bytes | None:
+def errored_state(root: Path, dump: bytes | None) -> bytes | None:
     """An engine that cannot write the file either, as on a full disk, prints the state among its events."""
-    for line in printed.splitlines():
-        try:
-            return msgspec.json.encode(msgspec.json.decode(line, type=_Dump).state)
-        except ValueError:
-            continue
+    with suppress(ValueError):
+        return msgspec.json.encode(msgspec.json.decode(dump or b"", type=_Dump).state)
     return read_regular(root / _NAME)

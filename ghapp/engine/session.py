@@ -218,7 +218,7 @@ class Session:
             return ApplyRun(
                 ok=result.ok,
                 diagnostics=workdir.reworded(result.diagnostics),
-                errored_state=None if result.ok else rescue.errored_state(self.root, result.finished.stdout),
+                errored_state=None if result.ok else rescue.errored_state(self.root, result.state_dump),
                 lock_id=events.lock_id(result.diagnostics),
                 end_known=not self._keep,
             )
@@ -273,6 +273,7 @@ class Session:
         write: Iterable[Path] = (),
         stdin: bytes = b"",
         cancellable: bool = True,
+        keep: process.Keep = "all",
     ) -> Finished:
         """Runs another program, such as a hook, with the engine's environment and sandbox and these additions.
 
@@ -282,4 +283,4 @@ class Session:
         cwd = (cwd or self.root).resolve()
         command = runner.plus(environment, [cwd, *read], write).command(argv, cwd)
         cancel = self._runner.cancel if cancellable else None
-        return process.run(command, spool=self._private, timeout=timeout, cancel=cancel, stdin=stdin)
+        return process.run(command, spool=self._private, timeout=timeout, cancel=cancel, stdin=stdin, keep=keep)

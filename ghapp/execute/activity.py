@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+from ghapp.engine.events import OVERLONG
 from ghapp.execute.tracing.spans import Span
 from ghapp.model.changes import Changes, ResourceChange
 from ghapp.model.report import Progress
@@ -17,6 +18,7 @@ from ghapp.plan.redaction.redactor import Redactor
 _ID = re.compile(r" \[\w+=.*\]$", re.DOTALL)  # a resource's id can be, or hold, a secret
 _UNLOGGED = ("diagnostic", "outputs", "version", "planned_change", "resource_drift")
 _TICK = 1.0
+_MOST_WITHHELD = 4 << 20  # characters
 
 
 class Activity:
@@ -36,11 +38,14 @@ class Activity:
         self._provisioners: dict[str, Span] = {}
         self._lock = threading.Lock()
         self.withheld: list[str] = []  # provisioners' output, unredacted: it may show a secret that is only now made
+        self._room = _MOST_WITHHELD
 
     def follow(self, event: dict[str, Any]) -> None:
         kind, hook, message = event["type"], event.get("hook") or {}, str(event.get("@message", ""))
         if kind == "provision_progress":
-            self.withheld.append(message)
+            self._withhold(message, len(message))
+        elif kind == OVERLONG:  # it may have announced a command, from which redaction learns what its output hides
+            self._withhold(message, _MOST_WITHHELD)
         elif kind not in _UNLOGGED:
             self._log(self._redactor.text(_ID.sub("", message)))
         if "resource" not in hook:
@@ -56,6 +61,11 @@ class Activity:
             elif kind in ("provision_complete", "provision_errored"):
                 failure = None if kind == "provision_complete" else "The provisioner failed"
                 _end(self._provisioners.pop(address, Span()), failure, _moment(event))
+
+    def _withhold(self, message: str, cost: int) -> None:
+        if self._room > 0:
+            self._room -= cost
+            self.withheld.append(message if self._room > 0 else "Any further output of provisioners is left out.")
 
     def _start(self, address: str, hook: dict[str, Any], at: int | None) -> None:
         attributes = {

@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
+from ghapp.engine.processes.limits import Limit
 from ghapp.engine.session import Finished, Session
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.target import Target
@@ -17,7 +18,6 @@ Moment = Literal["before_plan", "after_plan", "after_apply"]
 HALT = 75  # EX_TEMPFAIL
 
 _DOCUMENTS = {"after_plan": "plan", "after_apply": "outputs"}
-_READ = 1 << 20  # bytes, from the end of a hook's output
 _LOGGED = 1 << 16
 _SHOWN = 4000
 
@@ -41,18 +41,22 @@ def run_hooks(
             if finished.stopped == "cancel":
                 raise Cancelled
             output = _output(attempt, finished)
-            facts = {"moment": moment, "program": hook.run[0], "output": output}
             if moment == "after_apply" and finished.code == HALT and not finished.stopped:
                 return Hooked("halted", (notice("stack.halted", output=output),))
             if finished.code or finished.stopped:
                 span.fail("The hook failed")
-                limit = seconds(hook.timeout) if finished.stopped else None
-                return Hooked(
-                    "failed", (*notices, notice("stack.hook_failed", **facts, code=finished.code, limit=limit))
-                )
+                return Hooked("failed", (*notices, _failure(hook, moment, finished, output)))
             if moment == "after_plan" and changed and output:
                 notices.append(notice("stack.hook_said", program=hook.run[0], output=output))
     return Hooked("passed", tuple(notices))
+
+
+def _failure(hook: Hook, moment: Moment, finished: Finished, output: str) -> Notice:
+    facts = {"moment": moment, "program": hook.run[0], "output": output}
+    if isinstance(passed := finished.stopped, Limit):
+        return notice("stack.hook_too_large", **facts, **vars(passed), setting=passed.setting)
+    limit = seconds(hook.timeout) if finished.stopped else None
+    return notice("stack.hook_failed", **facts, code=finished.code, limit=limit)
 
 
 def _run(attempt: Attempt, session: Session, hook: Hook, moment: Moment, document: bytes, changed: bool) -> Finished:
@@ -82,6 +86,7 @@ def _run(attempt: Attempt, session: Session, hook: Hook, moment: Moment, documen
             environment=environment,
             write=[Path(private)],
             stdin=document,
+            keep="end",
         )
 
 
@@ -99,8 +104,8 @@ def _trusted(target: Target) -> Path:
 
 
 def _output(attempt: Attempt, finished: Finished) -> str:
-    """It is cut only after redaction, so that a cut cannot leave half of a secret."""
-    streams = (finished.stdout[-_READ:].decode(errors="replace"), finished.stderr[-_READ:])
+    """A line is cut only after redaction, so that a cut cannot leave half of a secret."""
+    streams = (finished.stdout.decode(errors="replace"), finished.stderr)
     redacted = "\n".join(attempt.redactor.text(text).strip()[-_LOGGED:] for text in streams).strip()
     attempt.log(redacted)
-    return redacted if len(redacted) <= _SHOWN else f"…{redacted[-_SHOWN:]}"
+    return f"…{redacted[-_SHOWN:]}" if finished.cut or len(redacted) > _SHOWN else redacted

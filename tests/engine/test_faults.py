@@ -152,9 +152,9 @@ def test_one_sigint_then_a_wait_or_for_a_preview_a_kill(tmp_path, monkeypatch, d
     command = process.Command(argv=["sh", "-c", script], cwd=tmp_path, environment={}, durable=durable)
     cancel = threading.Event()
 
-    def follow(line):
+    def follow(line, _):
         cancel.set()
-        if durable and line == b"interrupted":
+        if durable and line.start == b"interrupted":
             threading.Timer(0.6, (tmp_path / "go").touch).start()
 
     done = process.run(command, spool=tmp_path, timeout=60, cancel=cancel, on_line=follow)

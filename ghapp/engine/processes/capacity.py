@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from ghapp.engine.processes import memory
 from ghapp.engine.processes.environment import whole_number
 from ghapp.model.errors import Cancelled
 
@@ -84,7 +85,9 @@ _first_use = threading.Lock()
 
 @cache
 def _pools() -> tuple[Slots, Slots]:
-    plans, applies = (Slots(whole_number("PLANPOST_PARALLELISM", size, least=1)) for size in sizes(_cores(), _memory()))
+    plans, applies = (
+        Slots(whole_number("PLANPOST_PARALLELISM", size, least=1)) for size in sizes(_cores(), memory.total())
+    )
     return plans, applies
 
 
@@ -101,11 +104,3 @@ def _cores() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, -(-quota // period))
     return cores
-
-
-def _memory() -> int:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            memory = min(memory, int(Path(limit).read_text()))
-    return memory

@@ -11,11 +11,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
 
-from ghapp.engine.processes import reaper
+from ghapp.engine.processes import memory, reaper
+from ghapp.engine.processes.limits import Limit
+from ghapp.engine.processes.output import Line, Output
 from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.model.errors import PlanpostError
 
@@ -26,7 +28,9 @@ _LAUNCHER = Path(__file__).with_name("launcher.py")
 _GRACE = 3.0  # seconds between SIGINT and SIGKILL, for a command that changes nothing
 _TICK = 0.1
 
-Stop = Literal["timeout", "cancel"]
+Stop = Literal["timeout", "cancel"] | Limit
+# Of each stream, the first lines or the last. With "all", a command that succeeds has its standard output read whole.
+Keep = Literal["start", "end", "all"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +41,7 @@ class Command:
     sandbox: Sandbox | None = None
     durable: bool = False  # it may be changing state: it is never killed, and it outlives this process
     holds: Sequence[int] = ()  # descriptors of locks that must last as long as it does
+    family: set[int] = field(default_factory=set)  # the running children whose memory counts with its own
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,12 @@ class Finished:
     stdout: bytes
     stderr: str
     stopped: Stop | None = None
+    cut: bool = False  # it printed more than this
 
 
 class Child:
     def __init__(self, command: Command, stdin: IO[bytes] | int, stdout: IO[bytes] | int, stderr: IO[bytes]) -> None:
-        self._durable = command.durable
+        self._durable, self._family = command.durable, command.family
         program = _locate(command)
         with ExitStack() as descriptors:
             ruleset = command.sandbox.ruleset() if command.sandbox else None
@@ -73,6 +79,8 @@ class Child:
                     os.close(descriptor)
             if not command.durable:
                 reaper.watch(self.process.pid)
+                memory.make_expendable(self.process.pid)
+                self._family.add(self.process.pid)
             pid = str(self.process.pid)
             environment = {**command.environment, "PWD": str(command.cwd)}
             encoded = {os.fsencode(name): os.fsencode(text.replace(OWN_PID, pid)) for name, text in environment.items()}
@@ -84,6 +92,7 @@ class Child:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             reaper.forget(self.process.pid)
+            self._family.discard(self.process.pid)
         self.process.wait()
 
 
@@ -101,10 +110,12 @@ def run(
     spool: Path,
     timeout: float,
     cancel: threading.Event | None = None,
-    on_line: Callable[[bytes], None] | None = None,
+    on_line: Callable[[Line, Output], None] | None = None,
     stdin: bytes = b"",
+    keep: Keep = "all",
 ) -> Finished:
     """Runs a command to its end. Output goes to files in `spool`, since a closed pipe would kill an apply."""
+    most_memory, most_output = Limit.on("memory"), Limit.on("output")
     with ExitStack() as files:
         given = files.enter_context(tempfile.TemporaryFile(dir=spool))
         given.write(stdin)
@@ -112,29 +123,61 @@ def run(
         # Only a durable command's files have names: they are all that tells how it went, if this process dies.
         create = tempfile.NamedTemporaryFile if command.durable else tempfile.TemporaryFile
         out, err = (files.enter_context(create(dir=spool, suffix=suffix)) for suffix in (".stdout", ".stderr"))
-        tail = _Tail(out, on_line)
+        stdout, stderr = Output(out), Output(err)
+
+        def follow() -> bool:
+            if on_line:
+                for line in stdout.lines():
+                    on_line(line, stdout)
+            return bool(on_line and stdout.unread)
+
+        def passed() -> Limit | None:
+            if command.durable:
+                return None
+            if most_output.is_passed_by(stdout.size + stderr.size):
+                return most_output
+            return most_memory if most_memory.is_passed_by(memory.used_by(command.family.copy())) else None
+
         child = Child(command, given, out, err)
         try:
-            stopped = _watch(child.process, command.durable, time.monotonic() + timeout, cancel, tail)
+            stopped = _watch(child.process, command.durable, time.monotonic() + timeout, cancel, follow, passed)
         finally:
             child.end()
-        tail.read(last=True)
-        err.seek(0)
-        return Finished(child.process.returncode, bytes(tail.data), err.read().decode(errors="replace"), stopped)
+        code = child.process.returncode
+        if isinstance(stopped, Limit):
+            code = code or -signal.SIGKILL  # it may have ended by itself first
+        elif on_line:
+            for line in stdout.remaining_lines():
+                on_line(line, stdout)
+        interrupted = code < 0 or stopped is not None
+        printed, errors = (each.excerpt(end=keep == "end", interrupted=interrupted) for each in (stdout, stderr))
+        if keep == "all" and code == 0:
+            printed = stdout.read(0, stdout.size)
+        cut = len(printed) + len(errors) < stdout.size + stderr.size
+        return Finished(code, printed, errors.decode(errors="replace"), stopped, cut)
 
 
 def _watch(
-    process: "subprocess.Popen[bytes]", durable: bool, deadline: float, cancel: threading.Event | None, tail: "_Tail"
+    process: "subprocess.Popen[bytes]",
+    durable: bool,
+    deadline: float,
+    cancel: threading.Event | None,
+    follow: Callable[[], bool],
+    passed: Callable[[], Limit | None],
 ) -> Stop | None:
+    """`follow` reads some output, and says whether more is waiting."""
     waiter = threading.Thread(target=process.wait, daemon=True)
     waiter.start()
     stopped: Stop | None = None
     try:
-        while waiter.is_alive():
-            waiter.join(_TICK)
-            tail.read()
+        running = True
+        while running:
+            waiter.join(0 if follow() else _TICK)
+            running = waiter.is_alive()
+            if limit := passed():
+                return "cancel" if stopped == "cancel" else limit  # no grace, in which it would go on growing
             overdue = time.monotonic() > deadline
-            if stopped is None and waiter.is_alive() and (overdue or (cancel and cancel.is_set())):
+            if stopped is None and running and (overdue or (cancel and cancel.is_set())):
                 stopped, deadline = "timeout" if overdue else "cancel", time.monotonic() + _GRACE
                 process.send_signal(signal.SIGINT)
             elif overdue and not durable:
@@ -144,21 +187,3 @@ def _watch(
             process.send_signal(signal.SIGINT)
         raise
     return stopped
-
-
-class _Tail:
-    """Follows a file that a child is writing."""
-
-    def __init__(self, file: IO[bytes], on_line: Callable[[bytes], None] | None) -> None:
-        self._file, self._on_line = file, on_line
-        self.data = bytearray()
-        self._told = 0
-
-    def read(self, last: bool = False) -> None:
-        while chunk := os.pread(self._file.fileno(), 1 << 20, len(self.data)):
-            self.data += chunk
-        if self._on_line:
-            end = len(self.data) if last else max(self._told, self.data.rfind(b"\n", self._told) + 1)
-            lines, self._told = bytes(self.data[self._told : end]).splitlines(), end
-            for line in lines:
-                self._on_line(line)

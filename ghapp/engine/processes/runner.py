@@ -1,16 +1,20 @@
-"""Runs the engine's commands under one environment, sandbox and time limit."""
+"""Runs the engine's commands under one environment, sandbox and set of limits."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ghapp.engine import events
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
 from ghapp.engine.install import TITLES, Engine
 from ghapp.engine.processes import process
+from ghapp.engine.processes.limits import Limit
+from ghapp.engine.processes.output import Line, Output
 from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.engine.processes.stream import Stream
 from ghapp.model.errors import Cancelled
 
 _log = logging.getLogger(__name__)
@@ -20,6 +24,8 @@ _log = logging.getLogger(__name__)
 class Result:
     finished: process.Finished
     diagnostics: list[RawDiagnostic]  # has an error whenever the command failed
+    left_out: int = 0  # bytes of diagnostics
+    state_dump: bytes | None = None
 
     @property
     def ok(self) -> bool:
@@ -50,6 +56,7 @@ class Runner:
     on_event: Callable[[Event], None] | None = None
     on_log: Callable[[str], None] | None = None
     holds: tuple[int, ...] = ()
+    family: set[int] = field(default_factory=set)  # shared with its copies, so that the relay's providers count too
 
     def plus(
         self, environment: Mapping[str, str] = {}, read: Iterable[Path] = (), write: Iterable[Path] = ()
@@ -65,6 +72,7 @@ class Runner:
             sandbox=self.sandbox,
             durable=durable,
             holds=self.holds if durable else (),
+            family=self.family,
         )
 
     def init(self, cwd: Path, *arguments: str) -> Result:
@@ -80,30 +88,28 @@ class Runner:
         """Raises `Cancelled` when cancelled, unless `durable`: what such a command did must still be reported."""
         if self.cancel and self.cancel.is_set():
             raise Cancelled
-        diagnostics: list[RawDiagnostic] = []
+        kept = Stream(durable)
         finished = process.run(
             self.command([str(self.engine.path), *arguments], cwd, durable),
             spool=self.spool,
             timeout=self.timeout,
             cancel=self.cancel,
-            on_line=(lambda line: self._follow(line, diagnostics)) if stream else None,
+            on_line=partial(self._follow, kept) if stream else None,
             stdin=stdin,
+            keep="start" if stream else "all",
         )
         if finished.stopped == "cancel" and not durable:
             raise Cancelled
-        if finished.code != 0:
-            diagnostics = self._explained(arguments[0], finished, diagnostics)
-        return Result(finished, diagnostics)
+        diagnostics = self._explained(arguments[0], finished, kept.diagnostics) if finished.code else kept.diagnostics
+        return Result(finished, diagnostics, kept.left_out, kept.state_dump)
 
-    def _follow(self, line: bytes, diagnostics: list[RawDiagnostic]) -> None:
-        event = events.parse(line)
-        if event and isinstance(event.get("diagnostic"), dict):
-            diagnostics.append(event["diagnostic"])
+    def _follow(self, kept: Stream, line: Line, output: Output) -> None:
+        event = kept.take(line, output)
         try:
             if self.on_event and event and "type" in event:
                 self.on_event(event)
             if self.on_log:
-                self.on_log(str(event.get("@message", "")) if event else line.decode(errors="replace"))
+                self.on_log(str(event.get("@message", "")) if event else line.start.decode(errors="replace"))
         except Exception:  # a broken progress display is no reason to interrupt an apply
             _log.exception("Could not report the engine's progress")
 
@@ -112,6 +118,12 @@ class Runner:
         if finished.stopped == "timeout":
             detail = f"{name} was interrupted after {self.timeout:g} seconds. Raise `timeout` if it needs longer."
             return [events.error("Time limit reached", detail), *streamed]
+        if isinstance(limit := finished.stopped, Limit):
+            detail = (
+                f"{name} was stopped at {limit.megabytes} MB of {limit.resource}. "
+                f"Split the component, or raise `{limit.setting}` where Planpost runs."
+            )
+            return [events.error(f"{limit.resource.capitalize()} limit reached", detail), *streamed]
         if finished.stopped == "cancel":
             return [events.error("Interrupted", f"{name} was asked to stop before it had finished."), *streamed]
         if events.errors(streamed):
