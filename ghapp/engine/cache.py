@@ -1,4 +1,4 @@
-"""The user's cache: entries that appear whole, are built once, and are never removed while in use."""
+"""The user's cache: entries that appear whole, are built once or when damaged, and are never removed while in use."""
 
 import fcntl
 import hashlib
@@ -35,6 +35,7 @@ class Entry:
         self._kind = kind
         self.path = cache_directory() / kind / name
         self.staging = self.path.with_name(f".{name}.partial")
+        self._inventory = self.path.with_name(f".{name}.inventory")
 
     def _lock(self, purpose: str) -> IO[bytes]:
         # Lock files outlive their entry: removing one would let two processes each lock a file of that name.
@@ -66,16 +67,25 @@ class Entry:
             finally:
                 remove(self.staging)
 
+    def is_intact(self) -> bool:
+        """Whether it has the files that it was built with. Hashing a large provider would take longer than a plan."""
+        try:
+            return self._inventory.read_bytes() == _inventory(self.path)
+        except FileNotFoundError:
+            return self.path.exists()
+
     def ensure(self, build: Callable[[Path], object]) -> None:
-        """If the entry is missing, has exactly one caller `build` it at another path, and moves it into place.
+        """If the entry is missing or damaged, has one caller `build` it at another path, and moves it into place.
 
         Hold the entry first: the cache is pruned as it grows.
         """
-        if self.path.exists():
+        if self.is_intact():
             return
         with self.turn():
-            if not self.path.exists():
+            if not self.is_intact():
                 build(self.staging)
+                remove(self.path)
+                self._inventory.write_bytes(_inventory(self.staging))
                 self.staging.rename(self.path)
         if self._kind in _LARGE:
             prune(_limit())
@@ -119,13 +129,24 @@ def prune(limit_bytes: int) -> int:
     return total
 
 
-def _size(path: Path) -> int:
-    total = 0
+def _files(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
     for file in (path, *(Path(folder, name) for folder, _, names in os.walk(path) for name in names)):
         with suppress(FileNotFoundError):
-            status = file.lstat()
-            total += status.st_size if stat.S_ISREG(status.st_mode) else 0
-    return total
+            if stat.S_ISREG((status := file.lstat()).st_mode):
+                yield file, status
+
+
+def _size(path: Path) -> int:
+    return sum(status.st_size for _, status in _files(path))
+
+
+def _inventory(path: Path) -> bytes:
+    """Times are in whole seconds, which an archive of the cache keeps."""
+    files = sorted(
+        (str(file.relative_to(path)), status.st_size, int(status.st_mtime), status.st_mode & stat.S_IXUSR)
+        for file, status in _files(path)
+    )
+    return key(path.exists(), files).encode()
 
 
 def remove(path: Path) -> None:

@@ -90,7 +90,8 @@ def _managed(name: EngineName) -> Iterator[Path]:
 
 def _cached(name: EngineName) -> Iterator[Engine]:
     for prefix in (cache_directory() / "engines").glob(f"{name}-*"):
-        yield Engine(name, prefix.name.removeprefix(f"{name}-"), prefix / "bin" / PROGRAMS[name])
+        if Entry("engines", prefix.name).is_intact():
+            yield Engine(name, prefix.name.removeprefix(f"{name}-"), prefix / "bin" / PROGRAMS[name])
 
 
 def _probed(name: EngineName, paths: Iterator[Path]) -> Iterator[Engine]:

@@ -20,6 +20,7 @@ from ghapp.model.components import Component
 from ghapp.model.notice import Notice
 from ghapp.model.report import ComponentReport
 from ghapp.model.settings import Hooks
+from ghapp.repo.git.clone import Clone
 from ghapp.repo.git.repository import Git
 from ghapp.repo.git.tree import Tree
 
@@ -140,22 +141,28 @@ class Workspace:
         )
 
     def _tree(self, revision: Revision) -> Tree:
-        """Fetches and merges what this worker's clone lacks."""
         if revision.commit not in self._trees:
-            git = Git.bare(self.clone)
-            if git.resolve(revision.commit) is None:
-                self.fetch(*revision.sources or [revision.commit])
-                if revision.sources:
-                    git.merge(*revision.sources)
-            self._trees[revision.commit] = git.tree(revision.commit)
+            self._trees[revision.commit] = self._git(revision).tree(revision.commit)
         return self._trees[revision.commit]
+
+    def _git(self, revision: Revision) -> Git:
+        """Fetches and merges what this worker's clone lacks."""
+
+        def bring() -> None:
+            git = self.fetch(*revision.sources or [revision.commit])
+            if revision.sources:
+                git.merge(*revision.sources)
+
+        clone = Clone(self.clone, bring)
+        if clone.resolve(revision.commit) is None:
+            bring()
+        return clone
 
     def _checkout(self, directory: Path, role: str, revision: Revision) -> Path:
         destination = directory / f"{role}-{revision.commit[:12]}"
         if not destination.exists():
-            self._tree(revision)
             # Under another name until it is whole, so that no step can find a part of it.
             partial = Path(mkdtemp(dir=directory))
-            Git(self.clone).checkout(revision.commit, partial)
+            self._git(revision).checkout(revision.commit, partial)
             partial.rename(destination)
         return destination

@@ -23,6 +23,7 @@ from ghapp.policy.guards import guards_differ, guards_for, plan_inputs, tightene
 from ghapp.reconcile import hooks
 from ghapp.repo.discovery.affected import affected
 from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.git.clone import Clone
 from ghapp.repo.git.repository import Git, GitError, MergeConflict
 
 
@@ -128,7 +129,7 @@ class Code:
 
 def fetch(github: Repository, clone: Path, *wanted: str) -> Git:
     def attempt(renew: bool) -> Git:
-        git = Git.bare(clone, github.git_environment(renew))
+        git = Clone(clone, lambda: fetch(github, clone, *wanted), github.git_environment(renew))
         git.fetch(f"{github.url}.git", wanted)
         return git
 

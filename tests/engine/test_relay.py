@@ -1,6 +1,7 @@
 """The relay must be invisible: the same plan as the plain engine's, on real providers."""
 
 import json
+import os
 import threading
 
 import psutil
@@ -228,7 +229,9 @@ def test_damaged_schema_cache_falls_back_once(tofu, cache):
     tofu.write(PET)
     assert tofu.plan(relay=True).relay == "used"
     (schema,) = (cache / "schemas").glob("[!.]*")
-    schema.write_bytes(b"damaged")
+    status = schema.stat()
+    schema.write_bytes(bytes(status.st_size))
+    os.utime(schema, ns=(0, status.st_mtime_ns + 1))  # so that only reading it shows the damage
     assert [tofu.plan(relay=True).relay for _ in range(2)] == ["fell_back", "used"]
 
 

@@ -83,10 +83,11 @@ class Store:
         with answer.hold(), answer.turn():
             known = None
             with suppress(FileNotFoundError):
-                version = answer.path.read_text()
-                if time.time() - answer.path.stat().st_mtime < _SELECTION_LASTS:
-                    return version
-                known = _open(self._entry(address, version).path, address)
+                version = answer.path.read_text(errors="replace")
+                if (entry := self._entry(address, version)).is_intact():  # a damaged answer names no entry
+                    if time.time() - answer.path.stat().st_mtime < _SELECTION_LASTS:
+                        return version
+                    known = _open(entry.path, address)
             version = self._install(answer.staging, address, constraints, known=known).version
             self._entry(address, version).ensure(answer.staging.rename)
             chosen = answer.staging / "version"

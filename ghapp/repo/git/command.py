@@ -80,10 +80,11 @@ def run(
                 raise GitError(
                     f"git {args[0]} gave more than {MAX_OUTPUT_BYTES >> 20} MiB, the most that Planpost reads."
                 )
-        if process.returncode not in ok:
-            errors.seek(0)
-            raise GitError(f"git {args[0]} failed: {_without_credentials(errors.read().decode(errors='replace'), env)}")
-    return subprocess.CompletedProcess(args, process.returncode, output)
+        errors.seek(0)
+        said = _without_credentials(errors.read().decode(errors="replace"), env)
+    if process.returncode not in ok:
+        raise GitError(f"git {args[0]} failed: {said}")
+    return subprocess.CompletedProcess(args, process.returncode, output, said.encode())
 
 
 def _without_credentials(message: str, env: Mapping[str, str]) -> str:
@@ -127,6 +128,8 @@ class Blobs:
 
     def copy(self, blob: str, destination: IO[bytes]) -> None:
         with self.batch(), self._lock:
+            destination.seek(0)
+            destination.truncate()
             destination.writelines(self._chunks(*self._request(blob)))
 
     def _request(self, blob: str) -> tuple[int, IO[bytes]]:
@@ -142,17 +145,17 @@ class Blobs:
             os.write(requests.fileno(), f"{blob}\n".encode())
         header = answers.readline().split()
         if len(header) != 3:
+            self._stop()
             raise GitError(f"Git cannot read the object {blob}. Fetch the repository again.")
         return int(header[2]), answers
 
     def _chunks(self, size: int, answers: IO[bytes]) -> Iterator[bytes]:
-        while size:
-            chunk = answers.read(min(size, 1 << 20))
-            if not chunk:
-                raise GitError("Git stopped in the middle of a file.")
+        while size and (chunk := answers.read(min(size, 1 << 20))):
             size -= len(chunk)
             yield chunk
-        answers.read(1)
+        if not answers.read(1):  # Git ends each with a line break, once it has found it sound
+            self._stop()
+            raise GitError("Git stopped in the middle of a file.")
 
     def _stop(self) -> None:
         self._pipes = None

@@ -23,7 +23,8 @@ _MERGER = {
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "Planpost"), ("EMAIL", "planpost@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
 }
-_SHA = re.compile(r"[0-9a-f]{40}")
+LOCK_FILE = "planpost.flock"
+SHA = re.compile(r"[0-9a-f]{40}")
 _DIFF = ("-r", "-U3", "--text", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 # Every line of a hunk starts with a sign or a space, so a file's content cannot pass for these headers.
 _POSITIONS = re.compile(rb"^(?:index [0-9a-f]+\.\.[0-9a-f]+|@@ -[0-9,]+ \+[0-9,]+ @@)", re.MULTILINE)
@@ -44,17 +45,16 @@ class Git:
 
     @classmethod
     def bare(cls, directory: Path, env: Mapping[str, str] = {}) -> Self:
-        if not (directory / "objects" / "info").exists():  # the last thing that `init` makes
-            directory.mkdir(parents=True, exist_ok=True)
-            with _locked(directory):
+        if not is_initialised(directory):
+            with locked(directory):
                 _remove_stale_locks(directory)
-                command.run(directory, "init", "--quiet", "--bare", "--template=")
+                initialise(directory)
         return cls(directory, env)
 
     def fetch(self, url: str, refspecs: Sequence[str]) -> None:
         """Now and then Git also packs and prunes here, which bounds the clone's size."""
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        with _locked(self._store) as lock:
+        with locked(self._store) as lock:
             if self._store == self.directory:
                 _remove_stale_locks(self._store)
             # Git inherits the lock, so that one which outlives a killed worker still holds it.
@@ -88,13 +88,13 @@ class Git:
         if (a, b) in self._ancestry:
             return True
         found = self._run("merge-base", "--is-ancestor", "--", a, b, ok=(0, 1, 128)).returncode == 0
-        if found and _SHA.fullmatch(a) and _SHA.fullmatch(b):
+        if found and SHA.fullmatch(a) and SHA.fullmatch(b):
             self._ancestry.add((a, b))
         return found
 
     def ancestors(self, commits: Collection[str], of: str) -> set[str]:
         """Those that `is_ancestor` would pass, with two runs of Git however many there are."""
-        wanted = sorted(each for each in commits if _SHA.fullmatch(each))
+        wanted = sorted(each for each in commits if SHA.fullmatch(each))
         if not wanted:
             return set()
         known = set(self._line("rev-list", "--no-walk", "--ignore-missing", *wanted, "--").split())
@@ -134,7 +134,7 @@ class Git:
         listing = _listing(self._records(sha))
         if unsafe := next((path for path in listing if {"", ".", "..", ".git"} & set(path.lower().split("/"))), None):
             raise GitError(f"The commit holds a path that cannot be checked out safely: {unsafe!r}.")
-        blobs = Blobs(self._store, self._location)
+        blobs = self._blobs(sha)
         try:
             # Directories first and links last, so that nothing is ever written through a link.
             for directory in {"", *(path.rpartition("/")[0] for path in listing)}:
@@ -147,7 +147,10 @@ class Git:
 
     def tree(self, sha: str) -> Tree:
         records = self._records(sha)
-        return CommittedTree(_listing(records), hashlib.sha256(records).hexdigest(), Blobs(self._store, self._location))
+        return CommittedTree(_listing(records), hashlib.sha256(records).hexdigest(), self._blobs(sha))
+
+    def _blobs(self, commit: str) -> Blobs:
+        return Blobs(self._store, self._location)
 
     def _records(self, sha: str) -> bytes:
         return self._run("ls-tree", "-r", "-z", "--full-tree", "--end-of-options", sha).stdout
@@ -189,9 +192,18 @@ def _listing(records: bytes) -> dict[str, tuple[str, str]]:
     return listing
 
 
+def is_initialised(directory: Path) -> bool:
+    return (directory / "objects" / "info").exists()  # the last thing that `init` makes
+
+
+def initialise(directory: Path) -> None:
+    command.run(directory, "init", "--quiet", "--bare", "--template=")
+
+
 @contextmanager
-def _locked(store: Path) -> Iterator[int]:
-    with (store / "planpost.flock").open("w") as lock:
+def locked(store: Path) -> Iterator[int]:
+    store.mkdir(parents=True, exist_ok=True)
+    with (store / LOCK_FILE).open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield lock.fileno()
 

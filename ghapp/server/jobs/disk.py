@@ -1,9 +1,11 @@
 """Keeps one machine's data directory from growing."""
 
+from contextlib import suppress
+
 from sqlalchemy import select
 
 from ghapp.engine.cache import remove
-from ghapp.repo.git.repository import Git
+from ghapp.repo.git.repository import Git, GitError
 from ghapp.server.settings import Settings
 from ghapp.store.sql import tables
 from ghapp.store.sql.database import Database
@@ -19,7 +21,8 @@ def tidy(settings: Settings, database: Database, now: float) -> None:
         if max(path.stat().st_mtime for path in (clone, *clone.iterdir())) < now - settings.retention_days * DAY:
             remove(clone)
         elif (clone / "objects").exists():
-            Git(clone).prune(before=now - UNREFERENCED_SECONDS)
+            with suppress(GitError):  # a damaged one is rebuilt when a job needs it
+                Git(clone).prune(before=now - UNREFERENCED_SECONDS)
 
 
 def _clear_dead_workers(settings: Settings, database: Database) -> None:
