@@ -76,7 +76,7 @@ def test_overlong_error_keeps_only_its_summary(bench, monkeypatch):
     bench.write(failing(MEGABYTE))
     run = bench.plan()
     assert (run.ok, run.json) == (False, None)
-    assert re.fullmatch(r"Output limit reached: .*\nResource precondition failed: Its text, .* left out.", errors(run))
+    assert re.fullmatch(r"Output limit reached: .*\nResource precondition failed \(.* left out\): ", errors(run))
 
 
 def test_errors_past_the_budget_are_counted(tofu, monkeypatch):

@@ -8,6 +8,7 @@ from ghapp.engine.events import Event, RawDiagnostic
 from ghapp.engine.processes.output import Line, Output
 
 _KEPT = 2 << 20  # bytes of errors, and as many of warnings
+_STUB = 1000  # what stands for an overlong one counts as this many
 _HEADING = re.compile(rb'\{"@level":"(?:error|warn)","@message":"(Error|Warning): ')
 _SUMMARY = re.compile(rb'((?:[^"\\]|\\.){1,500})",')
 _STATE_DUMP = re.compile(rb'\{"@level":"\w+","@message":"Emergency state dump"')
@@ -46,10 +47,11 @@ class Stream:
         """No part of its detail is kept: redaction learns what is suspect from an error's whole text."""
         if heading := _HEADING.match(line.start):
             self.left_out += line.length
-            summary = _SUMMARY.match(line.start, heading.end())
-            stub = {"severity": heading[1].decode().lower(), "summary": "The message is too long to show"}
-            stub |= events.parse(b'{"summary":"%s"}' % summary[1]) or {} if summary else {}
-            self._keep(stub | {"detail": f"Its text, of {line.length:,} bytes, was left out."}, 1000)
+            found = _SUMMARY.match(line.start, heading.end())
+            named = found and events.parse(b'{"summary":"%s"}' % found[1])
+            # Said in the summary, since redaction takes the detail of a condition for the repository's own text.
+            summary = f"{named['summary'] if named else 'Too long to show'} ({line.length:,} bytes left out)"
+            self._keep({"severity": heading[1].decode().lower(), "summary": summary, "detail": ""}, _STUB)
 
     def _keep(self, diagnostic: RawDiagnostic, size: int) -> None:
         severity = "error" if diagnostic.get("severity") == "error" else "warning"
