@@ -49,6 +49,7 @@ def test_steps_run_on_workers_that_have_never_seen_the_code(stack, tmp_path):
             digest_key=b"key",
             access=lambda component, purpose: granted.append(purpose) or Access(environment=allow_listed(os.environ)),
             rescue=None,
+            is_public=lambda: False,
         )
         result = workspace.run(
             through_a_queue(step, EngineStep), lambda each: not sent.append(through_a_queue(each, EngineResult))
