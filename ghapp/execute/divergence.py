@@ -26,7 +26,9 @@ def plan_afresh(attempt: Attempt, session: Session, approved: ComponentReport | 
     if not (second.report.changes and _differs(approved, second.report)):
         return second
     if second.report.digest == first.report.digest:
-        return _because(second, notice("plan.differs_by_change"))
+        # Both were made in one checkout, so they cannot show whether its path is the cause.
+        uses_path = any("abspath(" in text or "path.cwd" in text for text in attempt.target.committed())
+        return _because(second, notice("plan.differs_by_change", uses_path=uses_path))
     return _because(second, _every_plan(first.report.changes, second.report.changes))
 
 
