@@ -17,6 +17,7 @@ from random import Random
 from typing import TextIO
 
 import click
+import psutil
 
 from benchmarks.rig.app import comment, headline, shows_head
 from benchmarks.rig.figures import conclude, require, table
@@ -62,7 +63,7 @@ class Story:
         pull.merge() if self.kind == "merged" else pull.comment("author", "/apply")
         if self.doomed:
             yield lambda: self.name in world.trace()
-            fleet.kill(fleet.applying(pull))
+            fleet.kill(fleet.applying(self.name))
         yield lambda: conclusion(pull, "apply")
 
     def outcome(self) -> str:
@@ -70,12 +71,14 @@ class Story:
         pull, world = self.pull, self.world
         if pull is None or len(summaries(pull)) != 1 or not shows_head(pull):
             return "untrue"
-        if len(replies(pull)) != (self.kind == "applied by comment") or conclusion(pull, "plan") != "success":
+        interrupted = f"`{self.name}` was interrupted" in comment(pull)
+        told = self.kind == "applied by comment" or interrupted  # a reply, or word of a merge that fell short
+        if len(replies(pull)) != told or conclusion(pull, "plan") != "success":
             return "untrue"
         facts = world.values(self.name), world.trace().count(self.name), conclusion(pull, "apply")
         if self.kind == "pushed to again":
             return "planned" if "Plan: 2 to create" in headline(pull) and facts == ({}, 0, None) else "untrue"
-        if f"`{self.name}` was interrupted" in comment(pull):
+        if interrupted:
             return "interrupted" if facts[2] == "failure" else "untrue"
         applied = "Applied: 1 created" in headline(pull) and facts == ({"first": self.name}, 1, "success")
         return "applied" if applied else "untrue"
@@ -101,10 +104,13 @@ class Fleet:
         self._door.settings |= {"DATA_DIR": str(home / "data"), "CACHE_DIR": str(home / "cache")}
         return self._door.start("worker")
 
-    def applying(self, pull: Pull) -> int:
-        """The worker that has a checkout to apply it, or the first if that is already over."""
-        checkouts = f"data/work/*/apply-{pull.number}-*"
-        return max(range(WORKERS), key=lambda number: any(self._directory.glob(f"worker-{number}/{checkouts}")))
+    def applying(self, root: str) -> int:
+        """The worker whose engine is applying it, or the first if that is already over."""
+        places = [Path(each.info["cwd"] or "") for each in psutil.process_iter(["cwd"])]
+        checkouts = f"data/work/*/apply-*/code-*/{root}"
+        return max(
+            range(WORKERS), key=lambda number: any(each.match(f"worker-{number}/{checkouts}") for each in places)
+        )
 
     def kill(self, number: int) -> None:
         last_words = "\n".join(line for line in self._door.log.read_text().splitlines() if not line.startswith("{"))
