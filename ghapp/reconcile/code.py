@@ -239,6 +239,8 @@ def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, bran
     not_applied = rules.why_not_applied(pull.base, pull.default_branch)
     try:
         base = rules.survey if before == rules.commit else survey(git.tree(before), rules.config)
+    except (GitError, Unavailable):
+        raise
     except PlanpostError as error:
         base, not_applied = None, notice("pulls.rules_unreadable", branch=pull.base, error=str(error))
     # With a base that cannot be read, anything may have changed. The pull request that mends it must still plan.
