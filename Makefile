@@ -1,12 +1,15 @@
 PYTHON ?= python3
 
-.PHONY: demo test check lock
+.PHONY: demo test test-github check lock
 
 demo: .venv-demo/.installed
 	.venv-demo/bin/planpost demo $(ARGS)
 
 test: .venv/.installed
 	.venv/bin/pytest --numprocesses=logical --maxprocesses=8 --dist=loadgroup $(ARGS)
+
+test-github: .venv/.installed
+	.venv/bin/pytest --github tests/contract $(ARGS)
 
 check: .venv/.installed
 	.venv/bin/ruff check .

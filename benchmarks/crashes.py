@@ -2,9 +2,10 @@
 
 Three workers, each with its own data directory and cache, share PostgreSQL and take pull requests that are merged,
 applied by comment or pushed to again; at seeded points a worker gets SIGKILL and is restarted (a third of the kills are
-aimed at a running provisioner), and once the database crashes. Afterwards each comment and check is compared with the
-real state file and with a trace that every provisioner appends to. Only waiting is shortened: a worker counts as dead
-after 10 s, and the sweep that asks for refused deliveries again comes every 20 s.
+aimed at a running provisioner), and once the database crashes. GitHub fails the first request of every kind, and a
+seeded share of the rest: with a 502 after the request took effect, a 500, a 401 or a rate limit. Afterwards each
+comment and check is compared with the real state file and with a trace that every provisioner appends to. Only waiting
+is shortened: a worker counts as dead after 10 s, and the sweep that asks for refused deliveries again comes every 20 s.
 """
 
 import subprocess
@@ -24,6 +25,8 @@ from benchmarks.rig.figures import conclude, require, table
 from benchmarks.rig.isolation import scratch
 from ghapp.demo.deployment import Deployment
 from ghapp.demo.standin import Pull, StandIn
+from ghapp.demo.standin.faults import Fault, Faults
+from ghapp.demo.standin.records import kind_of
 from ghapp.server.jobs.job import Job
 from ghapp.server.jobs.queue import Queue
 from ghapp.server.settings import load_settings
@@ -35,7 +38,7 @@ WORKERS = 3
 AT_ONCE = 8
 SWEEP_SECONDS = 20
 PATIENCE_SECONDS = 120
-KINDS = ("merged", "applied by comment", "pushed to again")
+KINDS = ("merged", "merged unapproved", "applied by comment", "pushed to again")
 STEPS = 2  # of each story, at least
 
 
@@ -59,6 +62,10 @@ class Story:
             pull.commit(world.root(self.name, slow, data("second")))
             yield lambda: shows_head(pull)
             return
+        if self.kind == "merged unapproved":
+            pull.merge()
+            yield lambda: replies(pull)
+            return
         pull.approve()
         pull.merge() if self.kind == "merged" else pull.comment("author", "/apply")
         if self.doomed:
@@ -72,14 +79,21 @@ class Story:
         if pull is None or len(summaries(pull)) != 1 or not shows_head(pull):
             return "untrue"
         interrupted = f"`{self.name}` was interrupted" in comment(pull)
-        told = self.kind == "applied by comment" or interrupted  # a reply, or word of a merge that fell short
+        told = (
+            self.kind in ("applied by comment", "merged unapproved") or interrupted
+        )  # a reply, or word of a merge that fell short
         if len(replies(pull)) != told or conclusion(pull, "plan") != "success":
             return "untrue"
         facts = world.values(self.name), world.trace().count(self.name), conclusion(pull, "apply")
         if self.kind == "pushed to again":
             return "planned" if "Plan: 2 to create" in headline(pull) and facts == ({}, 0, None) else "untrue"
+        notified = pull.merged and "@author" in "".join(replies(pull))
+        if pull.merged and conclusion(pull, "apply", pull.merge_commit) != ("failure" if notified else "success"):
+            return "untrue"
+        if self.kind == "merged unapproved":
+            return "refused and notified" if notified and facts == ({}, 0, "action_required") else "untrue"
         if interrupted:
-            return "interrupted" if facts[2] == "failure" else "untrue"
+            return "interrupted" if facts[2] == "failure" and notified == pull.merged else "untrue"
         applied = "Applied: 1 created" in headline(pull) and facts == ({"first": self.name}, 1, "success")
         return "applied" if applied else "untrue"
 
@@ -87,6 +101,22 @@ class Story:
         checks = [(each.name, each.conclusion, each.title) for each in self.pull.checks] if self.pull else []
         said = "\n".join(each.body for each in self.pull.bot_comments) if self.pull else "It was never opened."
         return f"{self.name}, {self.kind}: state {self.world.values(self.name)}, checks {checks}\n{said}\n"
+
+
+class RandomFaults(Faults):
+    def __init__(self, share: float, chance: Random) -> None:
+        super().__init__()
+        self.share, self._chance = share, chance
+        self.dealt: Counter[str] = Counter()
+
+    def take(self, request: str) -> Fault | None:
+        with self._lock:
+            if self.dealt[kind_of(request)] and self._chance.random() >= self.share:
+                return None
+            self.dealt[kind_of(request)] += 1
+            status = self._chance.choice((502, 502, 500, 401, 429))
+        headers = {"Retry-After": "2"} if status == 429 else {}
+        return Fault(match="", times=1, status=status, headers=headers, takes_effect=status == 502)
 
 
 class Fleet:
@@ -145,7 +175,7 @@ class Fleet:
 
 def play(stories: list[Story], fleet: Fleet, kills: int, chance: Random) -> None:
     """Faults are tied to steps rather than to the clock, so that they spread over the work on any machine."""
-    appliers = [story for story in stories if story.kind != "pushed to again"]
+    appliers = [story for story in stories if story.kind in ("merged", "applied by comment")]
     for story in chance.sample(appliers, min(kills // 3, len(appliers))):
         story.doomed, kills = True, kills - 1
     steps = STEPS * len(stories)
@@ -174,21 +204,24 @@ def play(stories: list[Story], fleet: Fleet, kills: int, chance: Random) -> None
 @click.command(help=__doc__)
 @click.option("--pulls", type=click.IntRange(2), default=50, show_default=True)
 @click.option("--kills", type=click.IntRange(0), default=20, show_default=True)
+@click.option("--faults", type=click.FloatRange(0, 1), default=0.02, show_default=True, help="Share of requests.")
 @click.option("--seed", default=1, show_default=True)
 @click.option("--log", type=click.File("w"), help="Keep the servers' log here.")
-def main(pulls: int, kills: int, seed: int, log: TextIO | None) -> None:
+def main(pulls: int, kills: int, faults: float, seed: int, log: TextIO | None) -> None:
     with (
         Postgres() as database,
         scratch(minutes=20) as directory,
         StandIn(directory / "github") as hub,
         app_door(hub, directory, DATABASE_URL=database.database(), WORKER_TIMEOUT_SECONDS="10") as door,
     ):
+        hub.faults = github = RandomFaults(faults, Random(seed))
         fleet, world = Fleet(door, database, directory), World(door)
         world.start()
         stories = [Story(world, f"root-{number}", KINDS[number % len(KINDS)]) for number in range(pulls)]
         began = time.perf_counter()
         play(stories, fleet, kills, Random(seed))
         left = fleet.jobs_left()
+        kinds = {each.kind for each in hub.requests}
         seconds = time.perf_counter() - began
         outcomes = Counter(story.outcome() for story in stories)
         for story in stories:
@@ -200,8 +233,13 @@ def main(pulls: int, kills: int, seed: int, log: TextIO | None) -> None:
             log.write(door.log.read_text())
     table(
         ("Pull requests", pulls),
-        *((f"  {outcome}", outcomes[outcome]) for outcome in ("planned", "applied", "interrupted", "untrue")),
+        *(
+            (f"  {outcome}", outcomes[outcome])
+            for outcome in ("planned", "applied", "refused and notified", "interrupted", "untrue")
+        ),
         *((fault.capitalize(), count) for fault, count in fleet.faults.items()),
+        ("Requests to GitHub that failed", github.dealt.total()),
+        ("  kinds of request", len(github.dealt)),
         ("Apply jobs cut short", cut_short["apply"]),
         ("Deliveries refused and sent again", sum(each.redelivery for each in hub.deliveries.attempts)),
         ("Most runs of one provisioner", max(runs.values(), default=0)),
@@ -209,7 +247,7 @@ def main(pulls: int, kills: int, seed: int, log: TextIO | None) -> None:
     )
     conclude(
         {
-            "Every fault was dealt": fleet.faults.total() == kills + 1,
+            "Every fault was dealt": fleet.faults.total() == kills + 1 and kinds <= github.dealt.keys(),
             "Every pull request ends with one true comment": not outcomes["untrue"],
             "No apply ran twice": set(runs.values()) <= {1},
             "No job or delivery is left over": not left and not hub.crashes,

@@ -11,6 +11,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--github", action="store_true", help="run tests/contract against a real scratch repository")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     """The pinned engines, a private cache, and none of the developer's own Terraform, cloud or Git settings."""

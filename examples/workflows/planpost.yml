@@ -16,8 +16,9 @@ on:
 
 permissions:
   contents: read
-  statuses: read
-  checks: write
+  actions: read
+  checks: read
+  statuses: write
   issues: write
   pull-requests: write
   id-token: write
@@ -32,6 +33,7 @@ jobs:
     if: >-
       (github.event_name != 'issue_comment' || (github.event.issue.pull_request && (contains(github.event.comment.body, '/') || github.event.action == 'edited')))
       && (github.event.action != 'edited' || github.event.changes.base || github.event.comment.user.type == 'Bot')
+      && (github.event_name != 'pull_request_review' || github.event.pull_request.state == 'open')
     runs-on: ubuntu-latest
     outputs:
       apply-needed: ${{ steps.planpost.outputs.apply-needed }}

@@ -5,6 +5,7 @@ It is run as a script by the runner's Python, before any dependency is there.
 
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -64,6 +65,10 @@ def main() -> None:
     if sys.version_info < OLDEST_PYTHON or os.name != "posix":
         sys.exit(
             "::error::Planpost needs Linux or macOS, and Python 3.11 or newer as python3. Add actions/setup-python."
+        )
+    if (sys.platform, platform.machine()) == ("darwin", "x86_64"):
+        sys.exit(
+            "::error::`cryptography` has no build for Intel Macs. Use a Linux runner, or a Mac with Apple silicon."
         )
     try:
         print(install(Path(os.environ["PLANPOST_CACHE_DIR"]).resolve() / "action"))

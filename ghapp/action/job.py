@@ -3,12 +3,14 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ghapp.engine.processes.environment import inherited
-from ghapp.github.api import FixedToken
+from ghapp.github.api import Api, FixedToken
 from ghapp.github.repository import Repository
+from ghapp.github.teams import Teams
 from ghapp.model.errors import PlanpostError
 
 SHORTEST_SECRET = 32
@@ -33,8 +35,12 @@ class Job:
         return [line.strip() for line in self.input(name).splitlines() if line.strip()]
 
     def github(self) -> Repository:
-        for_teams = FixedToken(self.teams_token) if self.teams_token else None
-        return Repository(self.environ["GITHUB_API_URL"], FixedToken(self.token), self.repository, for_teams)
+        return Repository(self.environ["GITHUB_API_URL"], FixedToken(self.token), self.repository, self._teams)
+
+    @cached_property
+    def _teams(self) -> Teams:
+        api = Api(self.environ["GITHUB_API_URL"], FixedToken(self.teams_token or self.token))
+        return Teams(api, self.repository.split("/")[0])
 
     @property
     def login(self) -> str:

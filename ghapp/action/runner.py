@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ghapp.action.job import Job
 from ghapp.execute.workspace import Access, Journal, Workspace
 from ghapp.github.api import Unavailable, outlasting_outages
+from ghapp.github.checks import Statuses
 from ghapp.github.drift_issue import DriftIssue
 from ghapp.github.publisher import Publisher
 from ghapp.github.repository import Repository
@@ -27,7 +28,7 @@ from ghapp.model.report import Report
 from ghapp.reconcile.branch import BranchHost
 from ghapp.reconcile.code import fetch
 from ghapp.reconcile.context import JobContext
-from ghapp.reconcile.merge_group import MergeGroupHost
+from ghapp.reconcile.merge_group import MergeGroupHost, queued_number
 from ghapp.reconcile.pull import PullHost
 from ghapp.render import notices
 from ghapp.store.comments.envelope import Envelopes
@@ -98,8 +99,9 @@ class Runner:
                 LedgerStore(self._ledger) if self._ledger else MemoryStore(),
             )
             branch = group["base_ref"].removeprefix("refs/heads/")
-            context = self._context(self._job.github(), store)
-            loop, stopped_at = MergeGroupHost(context, branch, group["base_sha"], group["head_sha"]).advance()
+            context, number = self._context(self._job.github(), store), queued_number(group)
+            queued = self._host(number)[0].state if number else None
+            loop, stopped_at = MergeGroupHost(context, branch, group["base_sha"], group["head_sha"], queued).advance()
             self._check_not_cancelled(stopped_at)
             return Result(report(loop.state))
 
@@ -223,6 +225,7 @@ class Runner:
         credentials: set[Credentials] = {"apply" if job.applies else "plan"}
         return JobContext(
             github=github,
+            checks=Statuses(github),
             store=store,
             workspace=workspace,
             credentials=frozenset(credentials if job.read_only else {*credentials, "comment"}),

@@ -134,7 +134,7 @@ class Workspace:
         return target_for(
             source,
             self._tree(source.code),
-            self._tree(Revision(source.base)) if source.base else None,
+            self._tree(source.base) if source.base else None,
             checkout=self._checkout(directory, "code", source.code),
             trusted_checkout=self._checkout(directory, "hooks", Revision(source.hooks)) if has_hooks else None,
             **vars(access),

@@ -21,9 +21,7 @@ class DriftIssue:
 
     @cached_property
     def issue(self) -> dict[str, Any] | None:
-        issues = self._github.api.pages(f"{self._github.path}/issues", creator=self._login, state="all")
-        ours = (each for each in issues if "pull_request" not in each and (each["body"] or "").startswith(MARKER))
-        return next(ours, None)
+        return self._github.own_issue(self._login, lambda each: (each["body"] or "").startswith(MARKER))
 
     def publish(self, branch: str, report: Report) -> Posted:
         """It is open while there is something to report."""

@@ -1,10 +1,11 @@
 """What the App asks of GitHub."""
 
 PERMISSIONS = {
+    "actions": "read",  # workflows that a ruleset requires
     "checks": "write",
     "contents": "read",
     "issues": "write",  # comment events, and the drift issue
-    "members": "read",  # apply.teams
+    "members": "read",  # apply.teams, and teams that must review
     "merge_queues": "read",
     "metadata": "read",
     "pull_requests": "write",

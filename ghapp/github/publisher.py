@@ -1,28 +1,25 @@
-"""The one writer of a pull request's comment, replies and checks."""
+"""The one writer of a pull request's comment and replies."""
 
 import hmac
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, Protocol
 
-import msgspec
-
 from ghapp.github.api import Refused
 from ghapp.github.repository import Repository
-from ghapp.lifecycle.pull import PostedCheck, PullState, Reply, Summary
-from ghapp.lifecycle.steps import CheckPosted, Posted
-from ghapp.lifecycle.view.checks import Verdict
+from ghapp.lifecycle.pull import Summary
+from ghapp.lifecycle.steps import Posted
 from ghapp.model.errors import Overtaken, PlanpostError
-from ghapp.model.notice import notice
-from ghapp.model.pulls import Check, Comment
+from ghapp.model.notice import Notice, notice
+from ghapp.model.pulls import Comment
 from ghapp.model.report import COMMENT_BYTES, Report
 from ghapp.render import markdown, notices
 
 MARKER = "<!-- planpost:summary"
 ENCLOSURE = "<!-- planpost:sealed "
 BODY_BYTES = 65_500
+_REPLY = "<!-- planpost:reply"
 _HEAD = re.compile(rf"{MARKER} (\w+) (\w+) -->(.*)", re.DOTALL)
 
 
@@ -85,6 +82,7 @@ class Publisher:
         return hmac.new(self._key, " ".join([str(self.number), label, *text.split()]).encode(), sha256).hexdigest()[:16]
 
     def publish(self, label: str, report: Report) -> Posted:
+        self._drop_duplicates()
         if not (self.comment or self._unsure or report.components or report.alerts):
             return Posted(self.summary, self.summary)
         text = markdown.render(report, COMMENT_BYTES - (self.enclosure.size() if self.enclosure else 0)).strip()
@@ -143,33 +141,31 @@ class Publisher:
 
     @cached_property
     def _reply_markers(self) -> set[str]:
-        return {each.body.partition("\n")[0].strip() for each in self.comments if each.author == self.login}
+        return {_marker_of(each) for each in self.comments if each.author == self.login}
 
-    def has_reply(self, comment_id: int) -> bool:
-        return _reply_marker(comment_id) in self._reply_markers
+    def has_reply(self, occasion: int | str) -> bool:
+        return _reply_marker(occasion) in self._reply_markers
 
-    def reply(self, reply: Reply) -> None:
-        if not self.has_reply(reply.comment_id):
-            said = [_reply_marker(reply.comment_id), *map(notices.markdown, reply.notices)]
-            self.github.comment(self.number, "\n\n".join(said))
+    def reply(self, occasion: int | str, *said: Notice) -> None:
+        """Once for each `occasion`, such as a command's comment."""
+        if not self.has_reply(occasion):
+            self.github.comment(self.number, "\n\n".join([_reply_marker(occasion), *map(notices.markdown, said)]))
+            self._reply_markers.add(_reply_marker(occasion))
+
+    def _drop_duplicates(self) -> None:
+        """A write that timed out can land after the one that was sent in its place."""
+        first: dict[str, Comment] = {}
+        for comment in list(self.comments):
+            marker = MARKER if comment.body.startswith(MARKER) else _marker_of(comment)
+            ours = comment.author == self.login and marker.startswith((MARKER, _REPLY))
+            if ours and first.setdefault(marker, comment) is not comment:
+                self.github.delete_comment(comment.id)
+                self.comments.remove(comment)
 
 
-def _reply_marker(comment_id: int) -> str:
-    return f"<!-- planpost:reply {comment_id} -->"
+def _marker_of(comment: Comment) -> str:
+    return comment.body.partition("\n")[0].strip()
 
 
-def put_check(github: Repository, state: PullState, verdict: Verdict, check: Check) -> Iterator[CheckPosted]:
-    """A finished check is posted again for a new verdict, not for new wording."""
-    head, posted = (verdict.of_merge and state.pull.merge_commit) or state.pull.head, state.checks.get(verdict.key)
-    external_id = str(state.number) if state.kind == "pull" else "merge-group"
-    content = sha256(msgspec.json.encode((check.conclusion, check.title, check.annotations))).hexdigest()[:16]
-    if posted and (posted.head, posted.content) == (head, content):
-        return
-    run = posted.open_run if posted else None
-    if posted and run and posted.head != head:
-        stale = Check(name=check.name, conclusion="cancelled", title="Superseded", summary="The head has moved.")
-        github.put_check(stale, posted.head, external_id, run)
-        yield CheckPosted(verdict.key, PostedCheck(posted.head, "", None))
-        run = None
-    run = github.put_check(check, head, external_id, run)
-    yield CheckPosted(verdict.key, PostedCheck(head, content, None if check.conclusion else run))
+def _reply_marker(occasion: int | str) -> str:
+    return f"{_REPLY} {occasion} -->"

@@ -1,49 +1,56 @@
 """The calls that Planpost makes about one repository."""
 
 from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
+from ghapp.github.api import Api, Credential, Refused, authorities, web_url
+from ghapp.github.budget import Budget
+from ghapp.github.teams import Teams
+from ghapp.model.pulls import Comment, Pull, Review, Stack
 
-from ghapp.github.api import Api, Credential, Refused, web_url
-from ghapp.model.pulls import Check, Comment, Pull, Review
-
-ANNOTATIONS_PER_REQUEST = 50
-_GREEN = ("success", "neutral", "skipped")
-_REVIEW_DECISION = """query($owner: String!, $name: String!, $number: Int!) {
-  repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
+NUMBERS_SKIPPED = 2  # discussions and deleted issues take numbers too
+_PULL = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) { %s } }
 }"""
 _EDITOR = "query($id: ID!) { node(id: $id) { ... on Comment { editor { login } } } }"
 
 
-def git_environment(url: str, token: str) -> dict[str, str]:
-    """Gives Git the token for one host through its environment alone, so that it reaches no file or argument."""
+def git_environment(url: str, token: str, trusted: str | None = None, *more: tuple[str, str]) -> dict[str, str]:
+    """Gives Git the token for one host through its environment alone, so that it reaches no file or argument.
+
+    `trusted` is a file of certificate authorities, and `more` are further settings.
+    """
     basic = b64encode(f"x-access-token:{token}".encode()).decode()
-    return {
-        "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": f"http.{url}/.extraheader",
-        "GIT_CONFIG_VALUE_0": f"Authorization: Basic {basic}",
-        "GIT_TERMINAL_PROMPT": "0",
-    }
+    settings = [(f"http.{url}/.extraheader", f"Authorization: Basic {basic}"), *more]
+    settings += [(f"http.{url}/.sslCAInfo", trusted)] if trusted else []
+    environment = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_TERMINAL_PROMPT": "0"}
+    for index, (key, value) in enumerate(settings):
+        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return environment
 
 
 class Repository:
     """Lives for one job, so that what it remembers of people's access is fresh."""
 
-    def __init__(self, api_url: str, credential: Credential, name: str, for_teams: Credential | None = None) -> None:
-        self.api = Api(api_url, credential)
-        self._teams_api = Api(api_url, for_teams) if for_teams else self.api
-        self.name = name
+    def __init__(
+        self, api_url: str, credential: Credential, name: str, teams: Teams | None = None, budget: Budget | None = None
+    ) -> None:
+        self.api = Api(api_url, credential, budget)
+        self.name, self.owner = name, name.split("/")[0]
+        self.teams = teams or Teams(self.api, self.owner)
         self.path = f"/repos/{name}"
         self.url = f"{web_url(self.api.url)}/{name}"
-        self._credential = credential
         self._writers: dict[str, bool] = {}
 
-    def git_environment(self, renew: bool = False) -> dict[str, str]:
-        return git_environment(web_url(self.api.url), self._credential.token(renew))
+    def git_environments(self) -> Iterator[dict[str, str]]:
+        """One for each token that is worth trying."""
+        url, trusted = web_url(self.api.url), authorities(self.api.url)
+        return (git_environment(url, token, trusted) for token in self.api.credential.tokens())
 
     def default_branch(self) -> str:
         return str(self.api.get(self.path)["default_branch"])
@@ -56,13 +63,13 @@ class Repository:
 
     def pull(self, number: int) -> Pull:
         raw = self.api.get(f"{self.path}/pulls/{number}")
-        merged = raw["merged"]
+        merged, stack = raw["merged"], self._stack(raw)
         return Pull(
             number=number,
             author=_login(raw["user"]),
             title=raw["title"],
             head=raw["head"]["sha"],
-            base=raw["base"]["ref"],
+            base=stack.trunk if stack and merged else raw["base"]["ref"],
             default_branch=raw["base"]["repo"]["default_branch"],
             phase="merged" if merged else raw["state"],
             draft=raw.get("draft", False),
@@ -70,7 +77,15 @@ class Repository:
             merge_commit=raw["merge_commit_sha"] if merged else None,
             merged_by=_login(raw["merged_by"]) if merged else None,
             merged_at=seconds(raw["merged_at"]) if merged else None,
+            stack=stack,
         )
+
+    def _stack(self, raw: dict[str, Any]) -> Stack | None:
+        if not (stack := raw.get("stack")):
+            return None
+        whole = self.api.find(f"{self.path}/stacks/{stack['number']}") if raw["merged"] else None
+        beneath = takewhile(lambda each: each["number"] != raw["number"], whole["pull_requests"] if whole else ())
+        return Stack(stack["base"]["ref"], {each["number"]: each["head"]["sha"] for each in beneath})
 
     def open_heads(self) -> dict[int, str]:
         """The head of each open pull request."""
@@ -81,13 +96,6 @@ class Repository:
         recent = takewhile(lambda raw: seconds(raw["updated_at"]) >= since, closed)
         return {raw["number"] for raw in recent if raw["merged_at"] and seconds(raw["merged_at"]) >= since}
 
-    def merge(self, number: int, head: str) -> None:
-        """Merges only if `head` is still the head, by the first method that the repository allows."""
-        settings = self.api.get(self.path)
-        allowed = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", "rebase": "allow_rebase_merge"}
-        method = next((method for method, setting in allowed.items() if settings.get(setting, True)), "merge")
-        self.api.send("PUT", f"{self.path}/pulls/{number}/merge", {"sha": head, "merge_method": method})
-
     def reviews(self, number: int) -> list[Review]:
         return [
             Review(_login(raw["user"]), raw["state"], seconds(raw["submitted_at"]), raw["commit_id"])
@@ -95,26 +103,19 @@ class Repository:
             if raw.get("submitted_at")
         ]
 
-    def wants_review(self, number: int) -> bool:
-        """Whether GitHub's own rules, code owners included, still ask for a review."""
+    def review_decision(self, number: int) -> str | None:
+        decision: str | None = self.query_pull(number, "reviewDecision")["reviewDecision"]
+        return decision
+
+    def query_pull(self, number: int, fields: str) -> Any:
         owner, name = self.name.split("/")
-        data = self.api.graphql(_REVIEW_DECISION, owner=owner, name=name, number=number)
-        return data["repository"]["pullRequest"]["reviewDecision"] not in (None, "APPROVED")
+        return self.api.graphql(_PULL % fields, owner=owner, name=name, number=number)["repository"]["pullRequest"]
 
     def can_write(self, login: str) -> bool:
         if login not in self._writers:
             found = self.api.find(f"{self.path}/collaborators/{quote(login, safe='')}/permission")
             self._writers[login] = found is not None and found["permission"] in ("admin", "write")
         return self._writers[login]
-
-    def in_team(self, login: str, team: str) -> bool:
-        """`team` is `slug` or `org/slug`. A team that the token may not see has no members."""
-        organisation, _, slug = team.removeprefix("@").rpartition("/")
-        parts = (quote(part, safe="") for part in (organisation or self.name.split("/")[0], slug, login))
-        try:
-            return bool(self._teams_api.get("/orgs/{}/teams/{}/memberships/{}".format(*parts))["state"] == "active")
-        except Refused:
-            return False
 
     def comments(self, number: int) -> list[Comment]:
         return [comment_from(raw) for raw in self.api.pages(f"{self.path}/issues/{number}/comments")]
@@ -129,6 +130,10 @@ class Repository:
     def edit_comment(self, comment_id: int, body: str) -> Comment:
         return comment_from(self.api.send("PATCH", f"{self.path}/issues/comments/{comment_id}", {"body": body}))
 
+    def delete_comment(self, comment_id: int) -> None:
+        with suppress(Refused):
+            self.api.send("DELETE", f"{self.path}/issues/comments/{comment_id}")
+
     def other_editor(self, comment: Comment) -> str | None:
         """Who last edited this comment or issue, unless its author did."""
         if comment.updated_at == comment.created_at:
@@ -140,62 +145,30 @@ class Repository:
     def react(self, comment_id: int) -> None:
         self.api.send("POST", f"{self.path}/issues/comments/{comment_id}/reactions", {"content": "eyes"})
 
-    def put_check(self, check: Check, head: str, external_id: str, run_id: int | None = None) -> int:
-        """Updates the run `run_id`, or starts one. Returns its id."""
-        annotations = msgspec.to_builtins(check.annotations[:ANNOTATIONS_PER_REQUEST])
-        body: dict[str, Any] = {
-            "name": check.name,
-            "external_id": external_id,
-            "status": "completed" if check.conclusion else "in_progress",
-            "output": {"title": check.title, "summary": check.summary, "annotations": annotations},
-        }
-        if check.conclusion:
-            body["conclusion"] = check.conclusion
-        if check.url:
-            body["details_url"] = check.url
-        if run_id is None:
-            return int(self.api.send("POST", f"{self.path}/check-runs", {**body, "head_sha": head})["id"])
-        self.api.send("PATCH", f"{self.path}/check-runs/{run_id}", body)
-        return run_id
+    def own_issue(self, login: str, wanted: Callable[[dict[str, Any]], bool], **narrowed: str) -> dict[str, Any] | None:
+        """The oldest such issue by `login`, as it is now. GitHub's list lags its writes by seconds."""
+        path = f"{self.path}/issues"
 
-    def unmet_checks(self, branch: str, head: str) -> list[str]:
-        """The branch's required checks that are not green on `head`, those never reported included."""
-        required = self._required_checks(branch)
-        if not required:
-            return []
-        runs = sorted(self.api.pages(f"{self.path}/commits/{head}/check-runs", "check_runs"), key=lambda run: run["id"])
-        results = {(run["name"], (run["app"] or {}).get("id")): run["conclusion"] in _GREEN for run in runs}
-        for status in self.api.pages(f"{self.path}/commits/{head}/status", "statuses"):
-            results[status["context"], None] = status["state"] == "success"
+        def is_it(raw: dict[str, Any]) -> bool:
+            return "pull_request" not in raw and _login(raw["user"]) == login and wanted(raw)
 
-        def met(name: str, app: int | None) -> bool:
-            found = [
-                green
-                for (reported, by), green in results.items()
-                if reported == name and (app in (None, -1) or by in (app, None))
-            ]
-            return bool(found) and all(found)
+        if listed := next(
+            filter(is_it, self.api.pages(path, creator=login, state="all", direction="asc", **narrowed)), None
+        ):
+            return self._issue(listed["number"])
+        return next(filter(is_it, self._unlisted_issues()), None)
 
-        return [name for name, app in required.items() if not met(name, app)]
+    def _unlisted_issues(self) -> Iterator[dict[str, Any]]:
+        newest = self.api.get(f"{self.path}/issues", state="all", per_page=1)
+        number = last_found = newest[0]["number"] if newest else 0
+        while (number := number + 1) <= last_found + NUMBERS_SKIPPED:
+            if raw := self._issue(number):
+                last_found = number
+                yield raw
 
-    def _required_checks(self, branch: str) -> dict[str, int | None]:
-        """Each name, with the App that must report it if one is set, from classic protection and from rulesets."""
-        name = quote(branch, safe="")
-        classic = self.api.get(f"{self.path}/branches/{name}")["protection"].get("required_status_checks") or {}
-        required: dict[str, int | None] = dict.fromkeys(classic.get("contexts", ()))
-        required.update((check["context"], check["app_id"]) for check in classic.get("checks", ()))
-        try:
-            rules = list(self.api.pages(f"{self.path}/rules/branches/{name}"))
-        except Refused as refusal:
-            # Repositories whose plan has no rulesets answer this way.
-            if refusal.status not in (403, 404):
-                raise
-            rules = []
-        for rule in rules:
-            if rule["type"] == "required_status_checks":
-                checks = rule["parameters"]["required_status_checks"]
-                required.update((check["context"], check.get("integration_id")) for check in checks)
-        return required
+    def _issue(self, number: int) -> dict[str, Any] | None:
+        raw: dict[str, Any] | None = self.api.find(f"{self.path}/issues/{number}")
+        return raw if raw and raw["number"] == number else None  # one that was transferred redirects
 
 
 def comment_from(raw: dict[str, Any]) -> Comment:

@@ -28,7 +28,7 @@ class Source(Struct, frozen=True, kw_only=True):
     upstreams: tuple[Component, ...] = ()  # however indirect
     readers: tuple[str, ...] = ()  # the components that read its outputs
     code: Revision = Revision("")  # these three are empty in the terminal, which has the user's own files
-    base: str | None = None
+    base: Revision | None = None
     hooks: str = ""  # the commit that has the hooks' files
 
     @property
@@ -71,11 +71,13 @@ class Facts(Struct, frozen=True, kw_only=True):
     people: dict[str, Person] = {}  # whoever gave a command, or merged
     summary: Summary = Summary(None)
     url: str | None = None  # of the run's page or log
+    refresh: bool = False  # this head has been shown, and nobody has asked for anything since
     rerun: bool = False  # a writer asked for every plan to be made again
 
     obstacle: Notice | None = None  # why nothing can be planned. The fields below are then empty
     components: dict[str, ComponentFacts] = {}
     names: tuple[str, ...] = ()  # of every component
+    in_use: bool = True  # the repository has components, or a planpost.yml
     living: frozenset[str] = frozenset()  # their states
     diff: str = ""
     commit: str = ""  # what is planned
@@ -91,7 +93,9 @@ class Facts(Struct, frozen=True, kw_only=True):
     teams: dict[str, tuple[tuple[str, ...], ...]] = {}  # that guard each state which may be unlocked
     guards_differ: bool = False  # between the pull request and the default branch
     automerge: bool = False
-    required_checks: tuple[str, ...] = ()  # that a merge group waits for
+    awaits_stack: bool = False  # it is not applied now, but will be when its stack lands
+    required_checks: tuple[str, ...] = ()  # read for a merge group, and where no component is affected
+    approved: dict[str, str | None] = {}  # the digest that each of a merge group's plans must have
 
     every: int | None = None  # seconds between two plans of the default branch
     vertices: tuple[Vertex, ...] = ()

@@ -67,6 +67,14 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     after_summary: bool = False  # it refers to the summary, which must be true by then
 
 
+class Unlocking(Struct, frozen=True):
+    """An `/unlock --state` that is running."""
+
+    comment_id: int
+    name: str
+    lease: str
+
+
 class Summary(Struct, frozen=True):
     """The comment, as GitHub has it."""
 
@@ -121,6 +129,7 @@ class PullState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     merge_unreported: bool = False  # if it falls short, somebody has yet to be told
     request: Request | None = None
     asked: tuple[str, ...] | None = None  # the request's components, once the gates have been asked about them
+    unlocking: Unlocking | None = None
 
     # What has yet to be done on GitHub and for other pull requests.
     unposted: bool = False
@@ -152,7 +161,14 @@ class PullState(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Whether it has work that no further event will announce."""
         waking = self.wake_states or self.wake_numbers
         merge_waits = self.pull.phase == "merged" and (self.merge_unreported or not self.merge_taken)
-        return merge_waits or bool(self.request or self.replies or self.automerge or self.unposted or waking)
+        asked = self.request or self.unlocking or self.replies
+        return merge_waits or bool(asked or self.automerge or self.unposted or waking)
+
+    @property
+    def has_ended(self) -> bool:
+        """A merge that could not be planned has not: a later commit may mend it."""
+        unplanned = self.pull.phase == "merged" and self.advice.obstacle is not None
+        return self.pull.phase != "open" and not (self.busy or self.live_states or unplanned)
 
     @property
     def live_states(self) -> dict[str, bool]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ghapp.lifecycle.facts import Asked, Facts, Source
 from ghapp.lifecycle.pull import PullState, Row
 from ghapp.lifecycle.records import Hold, StateRecord
-from ghapp.lifecycle.states import AtRest, Queued, Released, lease_of, plan_to_apply
+from ghapp.lifecycle.states import AtRest, PlanFailed, Planned, Queued, Released, lease_of, plan_to_apply
 from ghapp.model.graph import Node, RunGraph
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
@@ -35,7 +35,7 @@ def obstacle(state: PullState, facts: Facts) -> Notice | None:
 
 
 def is_running(state: PullState) -> bool:
-    return any(lease_of(row.state) for row in state.rows.values())
+    return state.unlocking is not None or any(lease_of(row.state) for row in state.rows.values())
 
 
 def next_command(state: PullState, facts: Facts) -> Asked | None:
@@ -137,3 +137,10 @@ def blocking(state: PullState, facts: Facts) -> list[str]:
     """The components that those after them must wait for. A deleted root that is left standing holds up nothing."""
     pending = (row for row in state.rows.values() if not row.finished)
     return [row.name for row in pending if row.intent.destroy or not facts.components[row.name].source.affected.deleted]
+
+
+def can_be_left_standing(state: PullState, facts: Facts, row: Row) -> ComponentReport | None:
+    """The plan of a root that the merge deleted, or its failure to be planned."""
+    known = facts.components.get(row.name)
+    deleted = state.merge_taken and known is not None and known.source.affected.deleted
+    return row.state.report if deleted and isinstance(row.state, Planned | PlanFailed) else None

@@ -76,6 +76,7 @@ class Confirm(_Step, frozen=True, kw_only=True):
 class Publish(_Step, frozen=True, kw_only=True):
     """Brings the comment and the checks up to date."""
 
+    progress: bool = False  # steps are still running, so it can be left out
     only_checks: bool = False  # a quick run gets one comment: its result
 
 
@@ -179,7 +180,7 @@ class Unlocked(_Message, frozen=True):
 class Reviewed(_Message, frozen=True):
     pull: Pull
     verdicts: tuple[Review, ...]
-    wants_review: bool = False
+    unmet_rule: Notice | None = None
     unmet_checks: tuple[str, ...] = ()
 
 

@@ -7,6 +7,13 @@ from msgspec import Struct
 Phase = Literal["open", "closed", "merged"]
 
 
+class Stack(Struct, frozen=True):
+    """One of GitHub's own, whose pull requests land together."""
+
+    trunk: str
+    beneath: dict[int, str] = {}  # once it is merged: the head of each below it, from the bottom up
+
+
 class Pull(Struct, frozen=True, kw_only=True):
     number: int
     author: str
@@ -20,6 +27,12 @@ class Pull(Struct, frozen=True, kw_only=True):
     merge_commit: str | None = None  # these three are set once it is merged
     merged_by: str | None = None
     merged_at: int | None = None
+    stack: Stack | None = None
+
+    @property
+    def target(self) -> str:
+        """The branch on which it will land, and whose rules bind it."""
+        return self.stack.trunk if self.stack else self.base
 
 
 class Review(Struct, frozen=True):

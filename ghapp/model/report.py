@@ -84,6 +84,10 @@ class ComponentReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timings: dict[str, float] = {}  # seconds by phase
     relay: Literal["used", "fell_back"] | None = None
 
+    @property
+    def first_error(self) -> str | None:
+        return next((each.summary for each in self.diagnostics if each.severity == "error"), None)
+
     def carried_out(self, whole: bool = False) -> list[ResourceChange]:
         """The changes that its apply has made: all of them if it was `whole`."""
         done = set(self.progress.done if self.progress else ())

@@ -35,6 +35,7 @@ class Person(Struct, frozen=True):
     writer: bool = False
     teams: frozenset[str] = frozenset()  # those of `apply.teams` that they are in
     emergency: bool = False  # listed under `apply.emergency`
+    unknown_teams: frozenset[str] = frozenset()  # that do not exist, or that Planpost may not read
 
 
 class Conditions(Struct, frozen=True, kw_only=True):
@@ -46,7 +47,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     diff: str
     diffs: Mapping[str, str] = {}  # of each head
     verdicts: tuple[Review, ...] = ()
-    wants_review: bool = False
+    unmet_rule: Notice | None = None  # a review or a workflow that the branch requires
     unmet_checks: tuple[str, ...] = ()
 
 
@@ -131,7 +132,11 @@ def _was_shown(candidate: Candidate, at: int) -> bool:
 
 def team_refusal(user: str, person: Person, groups: Iterable[tuple[str, ...]]) -> Notice | None:
     outside = next((teams for teams in groups if person.teams.isdisjoint(teams)), None)
-    return notice("gates.not_in_team", user=user, teams=list(outside)) if outside else None
+    if outside is None:
+        return None
+    return notice(
+        "gates.not_in_team", user=user, teams=list(outside), unknown=sorted(person.unknown_teams & {*outside})
+    )
 
 
 def applies_on_merge(conditions: Conditions, candidate: Candidate) -> Notice | None:
@@ -228,9 +233,8 @@ def requester_saw_plan(conditions: Conditions, candidate: Candidate) -> Notice |
 
 
 def github_agrees(conditions: Conditions, candidate: Candidate) -> Notice | None:
-    if conditions.wants_review:
-        return notice("gates.review_required")
-    return notice("gates.checks", names=list(conditions.unmet_checks)) if conditions.unmet_checks else None
+    red = notice("gates.checks", names=list(conditions.unmet_checks)) if conditions.unmet_checks else None
+    return conditions.unmet_rule or red
 
 
 def only_restores(conditions: Conditions, candidate: Candidate) -> Notice | None:

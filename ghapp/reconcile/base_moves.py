@@ -1,6 +1,6 @@
 """Which pull requests a push to their base concerns. Looking at every one would spend the hour's requests."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ghapp.lifecycle.pull import BRANCH
 from ghapp.model.errors import PlanpostError
@@ -34,3 +34,10 @@ def _shape(tree: Survey) -> object:
             for each in tree.components
         ],
     )
+
+
+def behind_a_merge(context: JobContext, merged: Collection[int]) -> set[int]:
+    """The open ones that these will wake once they are applied. A plan made before then would be of no lasting use."""
+    pending = (state for number in merged if (state := context.store.load(number)) and state.merge_pending)
+    states = {state_id for state in pending for state_id in state.live_states}
+    return {each.number for each in context.store.neighbours(BRANCH, states) if each.phase == "open"} - set(merged)

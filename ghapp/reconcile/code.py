@@ -1,8 +1,8 @@
 """The code to plan for a pull request, the components that it affects, and the rules that bind them."""
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import suppress
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -26,9 +26,16 @@ from ghapp.repo.discovery.survey import Survey, survey
 from ghapp.repo.git.clone import Clone
 from ghapp.repo.git.repository import Git, GitError, MergeConflict
 
+CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json", "planpost.yml")
+_TOKEN_REFUSED = re.compile(r"not found|Authentication failed|could not read Username|error: 40[134]")
+
 
 class FetchFailed(Unavailable):
     pass
+
+
+class CommitGone(FetchFailed):
+    """Or not yet there, if it is new."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Rules:
     problem: str | None = None
     # After a merge, the branch holds the pull request's own rules. So those from before bind it too.
     also: "Rules | None" = None
+    last_read: "Rules | None" = None  # where these cannot be read: the latest before them that can
     _hook_files: dict[Hooks, str] = dataclasses.field(default_factory=dict, compare=False)
 
     @property
@@ -68,6 +76,12 @@ class Rules:
             return notice("pulls.side_branch", branch=base, default=default_branch)
         return self.also.why_not_applied(base, default_branch) if self.also else None
 
+    def only_plans(self, base: str, default_branch: str) -> bool:
+        """Whether applying is by choice somebody else's work, rather than stopped by a fault."""
+        known = self.last_read if self.problem else dataclasses.replace(self, also=None)
+        by_choice = known is not None and known.why_not_applied(base, default_branch) is not None
+        return by_choice or (self.also is not None and self.also.only_plans(base, default_branch))
+
     def allows_emergency(self, user: str) -> bool:
         listed = self.config.apply.emergency if self.config.apply else ()
         mine = user.casefold() in (login.removeprefix("@").casefold() for login in listed)
@@ -81,12 +95,13 @@ class Code:
     branch_commit: str  # the newest commit of the base branch that it contains
     tip: str
     head: Survey
-    base_commit: str  # the branch without the pull request
+    before: Revision  # the branch without the pull request
     base: Survey | None
     diff: str
     affected: tuple[Affected, ...]
     rules: Rules
     not_applied: Notice | None
+    only_planned: bool  # by choice, rather than by a fault
     own_rules: Rules | None = None  # those that its merge put on the default branch
     as_merged: Survey | None = None  # set when `head` is the branch's tip
     after_merge: bool = False  # its merge has been dealt with, so those rules have taken effect
@@ -131,28 +146,19 @@ class Code:
             return self.rules
         return dataclasses.replace(today, also=dataclasses.replace(self.rules, also=None))
 
-    @property
-    def only_planned(self) -> bool:
-        return is_by_choice(self.not_applied)
-
-
-def is_by_choice(not_applied: Notice | None) -> bool:
-    """Whether applying is by choice somebody else's work, rather than stopped by a fault."""
-    return not_applied is not None and not_applied.code != "pulls.rules_unreadable"
-
 
 def fetch(github: Repository, clone: Path, *wanted: str) -> Git:
-    def attempt(renew: bool) -> Git:
-        git = Clone(clone, lambda: fetch(github, clone, *wanted), github.git_environment(renew))
-        git.fetch(f"{github.url}.git", wanted)
-        return git
-
-    with suppress(GitError):  # Git does not say when a token has expired
-        return attempt(renew=False)
-    try:
-        return attempt(renew=True)
-    except GitError as error:
-        raise FetchFailed(str(error)) from None
+    for environment in github.git_environments():
+        try:
+            git = Clone(clone, lambda: fetch(github, clone, *wanted), environment)
+            git.fetch(f"{github.url}.git", wanted)
+        except GitError as error:
+            complaint = str(error)
+            if not _TOKEN_REFUSED.search(complaint):
+                break
+        else:
+            return git
+    raise CommitGone(complaint) if "not our ref" in complaint else FetchFailed(complaint)
 
 
 def branch_refspec(branch: str) -> str:
@@ -180,13 +186,19 @@ def refspecs(pull: Pull, base_is_gone: bool) -> list[str]:
     return [*commits, *branches.values()]
 
 
-def read_rules(git: Git, commit: str) -> Rules:
+def read_rules(git: Git, commit: str, with_last_read: bool = False) -> Rules:
     try:
         return Rules(commit, survey(git.tree(commit)))
-    except GitError:
+    except (GitError, Unavailable):
         raise
     except PlanpostError as error:
-        return Rules(commit, None, str(error))
+        changes = git.history(commit, "--max-count=50", paths=CONFIGURATION) if with_last_read else ()
+        earlier = (parent for each in changes for parent in git.parents(each)[:1])
+        return Rules(commit, None, str(error), last_read=first_readable(git, earlier))
+
+
+def first_readable(git: Git, commits: Iterable[str]) -> Rules | None:
+    return next((rules for commit in commits if (rules := read_rules(git, commit)).survey), None)
 
 
 def open_code(git: Git, pull: Pull, rules: Rules, components_wanted: bool) -> Code:
@@ -204,19 +216,6 @@ def open_code(git: Git, pull: Pull, rules: Rules, components_wanted: bool) -> Co
     return dataclasses.replace(code, revision=Revision(merged, (tip, pull.head)))
 
 
-def merged_code(git: Git, pull: Pull, today: Rules) -> Code:
-    """The branch just after the merge."""
-    merge = pull.merge_commit
-    if merge is None:
-        raise Unavailable("GitHub has not yet said which commit merged the pull request.")
-    before, tip = git.before_merge(merge, pull.head), branch_tip(git, pull.base)
-    if pull.base != pull.default_branch:
-        return compare(git, before, merge, today, pull, branch_commit=merge, tip=tip)
-    rules = dataclasses.replace(read_rules(git, before), also=today)
-    code = compare(git, before, merge, rules, pull, branch_commit=merge, tip=tip)
-    return dataclasses.replace(code, own_rules=today if merge == today.commit else read_rules(git, merge))
-
-
 def whole_branch(git: Git, branch: str, rules: Rules, found: Survey, watched: bool) -> Code:
     everything = (Affected(component=each, reasons=(), before=each) for each in found.components)
     return Code(
@@ -225,18 +224,21 @@ def whole_branch(git: Git, branch: str, rules: Rules, found: Survey, watched: bo
         branch_commit=rules.commit,
         tip=rules.commit,
         head=found,
-        base_commit=rules.commit,
+        before=Revision(rules.commit),
         base=found,
         diff="",
         affected=tuple(everything) if watched else (),
         rules=rules,
         not_applied=rules.why_not_applied(branch, branch),
+        only_planned=rules.only_plans(branch, branch),
     )
 
 
 def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, branch_commit: str, tip: str) -> Code:
     head = survey(git.tree(after), rules.config)
-    not_applied = rules.why_not_applied(pull.base, pull.default_branch)
+    not_applied = rules.why_not_applied(pull.target, pull.default_branch)
+    if not (rules.problem or rules.config.apply) and head.config.apply:
+        not_applied = notice("pulls.turns_apply_on")
     try:
         base = rules.survey if before == rules.commit else survey(git.tree(before), rules.config)
     except (GitError, Unavailable):
@@ -251,13 +253,23 @@ def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, bran
         branch_commit=branch_commit,
         tip=tip,
         head=head,
-        base_commit=before,
+        before=Revision(before),
         base=base,
-        diff=git.diff_id(git.merge_base(before, pull.head) or before, pull.head),
+        diff=git.diff_id(_fork_point(git, before, pull), pull.head),
         affected=affected(base, head) if base else tuple(everything),
         rules=rules,
         not_applied=not_applied,
+        only_planned=rules.only_plans(pull.target, pull.default_branch),
     )
+
+
+def _fork_point(git: Git, before: str, pull: Pull) -> str:
+    """In a stack that was squashed, the branch does not have the commit on which this was built."""
+    found = git.merge_base(before, pull.head) or before
+    for below in pull.stack.beneath.values() if pull.stack else ():
+        if git.is_ancestor(found, below) and git.is_ancestor(below, pull.head):
+            found = below
+    return found
 
 
 def at_tip(code: Code, after_merge: bool) -> Code:
@@ -271,7 +283,7 @@ def at_tip(code: Code, after_merge: bool) -> Code:
         replace(each, component=living[each.component.state], deleted=False) if each.component.state in living else each
         for each in (*code.affected, *(_changed_by_guards(code) if after_merge else ()))
     )
-    code = dataclasses.replace(code, as_merged=code.head, after_merge=after_merge)
+    code = dataclasses.replace(code, as_merged=code.as_merged or code.head, after_merge=after_merge)
     return dataclasses.replace(code, revision=Revision(code.tip), branch_commit=code.tip, head=head, affected=carried)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from uuid import uuid4
 
 from ghapp.execute.workspace import Workspace
+from ghapp.github.checks import Checks
 from ghapp.github.repository import Repository
 from ghapp.lifecycle.steps import Credentials
 from ghapp.model.notice import Notice
@@ -13,6 +14,7 @@ from ghapp.store.protocol import RecordStore
 @dataclass(frozen=True, kw_only=True)
 class JobContext:
     github: Repository
+    checks: Checks
     store: RecordStore
     workspace: Workspace
     credentials: frozenset[Credentials] = frozenset({"plan", "apply", "comment"})

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ghapp.execute.steps import Send
 from ghapp.github.api import Unavailable
-from ghapp.github.publisher import put_check
+from ghapp.github.checks import put_check
 from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState
@@ -76,7 +76,12 @@ class GitHubHost(ABC):
         stop = workspace.stop_planning if isinstance(step, Plan) else workspace.stop_applying
         if isinstance(step, EngineStep) and stop.is_set():
             return False
+        if isinstance(step, Publish) and step.progress and not self.shows_progress():
+            return False
         return not step.needs or not self.context.credentials.isdisjoint(step.needs)
+
+    def shows_progress(self) -> bool:
+        return self.context.github.api.budget.allows("progress")
 
     def run(self, step: EngineStep, send: Send) -> EngineResult:
         return self.context.workspace.run(step, send)
@@ -110,4 +115,4 @@ class GitHubHost(ABC):
         live, whole = state.asked is not None or queries.is_running(state), report(state)
         for verdict in checks(state, facts):
             if not (live and verdict.conclusion):
-                yield from put_check(self.context.github, state, verdict, check_runs.render(verdict, whole))
+                yield from put_check(self.context.checks, state, verdict, check_runs.render(verdict, whole))

@@ -112,14 +112,16 @@ class Loop:
     def _follow(self, pool: ThreadPoolExecutor) -> None:
         """Takes results until no step is running, and shows the progress meanwhile."""
         pauses, shown = chain(PAUSES, repeat(PAUSES[-1])), self.state
-        due = time.monotonic() + max(next(pauses), self._show(Publish(only_checks=True, needs=("comment",))))
+        due = time.monotonic() + max(
+            next(pauses), self._show(Publish(progress=True, only_checks=True, needs=("comment",)))
+        )
         while self._running:
             self.commit(*self._results(max(0, due - time.monotonic())))
             if not self._running and self.state.asked is None:
                 return
             self._advance(pool)
             if self._running and time.monotonic() >= due:
-                wait = self._show(Publish(needs=("comment",))) if self.state is not shown else 0
+                wait = self._show(Publish(progress=True, needs=("comment",))) if self.state is not shown else 0
                 due, shown = time.monotonic() + max(next(pauses), wait), self.state
 
     def _results(self, timeout: float) -> Iterator[EngineResult]:
@@ -142,14 +144,14 @@ class Loop:
 
     def _show(self, step: Publish) -> float:
         """A failing GitHub must not stop the engine. Gives the seconds for which it wants to be left alone."""
-        if self.state.kind == "pull" and self._host.allows(step):
-            try:
+        try:
+            if self.state.kind == "pull" and self._host.allows(step):
                 self.take(step)
-            except Overtaken:
-                raise
-            except Exception as error:
-                log.warning("A progress update failed: %s", error)
-                return float(getattr(error, "retry_after", 0))
+        except Overtaken:
+            raise
+        except Exception as error:
+            log.warning("A progress update failed: %s", error)
+            return float(getattr(error, "retry_after", 0))
         return 0
 
     def take(self, step: OutsideStep) -> None:

@@ -1,18 +1,59 @@
-"""What a merge waits for, and what has happened on its branch since."""
+"""The code of a merge, what it waits for, and what has happened on its branch since."""
 
+import dataclasses
 import time
 
 from msgspec.structs import replace
 
 from ghapp.github.api import Unavailable
-from ghapp.lifecycle.facts import Facts
+from ghapp.lifecycle.facts import Facts, Revision
 from ghapp.lifecycle.pull import PullState
 from ghapp.model.pulls import Pull
 from ghapp.reconcile import protections
-from ghapp.reconcile.code import Code, Rules
+from ghapp.reconcile.code import CONFIGURATION, Code, Rules, branch_tip, compare, first_readable, read_rules
 from ghapp.reconcile.context import JobContext
+from ghapp.repo.discovery.survey import survey_as_found
+from ghapp.repo.git.repository import Git
 
 REPLICATION_SECONDS = 120  # Git can lag the API; a merge that is missing for longer was pushed away
+
+
+def merged_code(git: Git, pull: Pull, today: Rules, after_merge: bool) -> Code:
+    """The branch just after the merge. `after_merge`, the merge itself has been dealt with."""
+    merge = pull.merge_commit
+    if merge is None:
+        raise Unavailable("GitHub has not yet said which commit merged the pull request.")
+    trunk, tip = git.before_merge(merge, pull.head), branch_tip(git, pull.base)
+    before, after = _share_of_stack(git, pull, trunk, merge)
+    rules, as_merged = today, None
+    own: Rules | None = None
+    if pull.base == pull.default_branch:
+        rules = read_rules(git, trunk, with_last_read=True)
+        own = today if after.commit == today.commit else read_rules(git, after.commit)
+        # Once the branch is mended, the nearest commits that can be read stand in for those that cannot.
+        later = git.history(tip, f"^{merge}", paths=CONFIGURATION) if own.problem else []
+        if mended := first_readable(git, reversed(later)):
+            own, after, as_merged = mended, Revision(mended.commit), survey_as_found(git.tree(after.commit))
+        if today.survey and after_merge and (last_read := rules.last_read):
+            rules, before = last_read, Revision(last_read.commit)
+        rules = dataclasses.replace(rules, also=today)
+    on_branch = pull.head if after.sources else after.commit
+    code = compare(git, before.commit, after.commit, rules, pull, branch_commit=on_branch, tip=tip)
+    return dataclasses.replace(code, before=before, revision=after, own_rules=own, as_merged=as_merged)
+
+
+def _share_of_stack(git: Git, pull: Pull, trunk: str, merge: str) -> tuple[Revision, Revision]:
+    """A stack lands in one merge commit. This gives the branch before and after, had each landed by itself."""
+
+    def with_head(head: str) -> Revision:
+        return Revision(git.merge(trunk, head), (trunk, head))
+
+    parents = git.parents(merge)
+    if not (pull.stack and len(parents) > 1 and git.is_ancestor(pull.head, merge)):
+        return Revision(trunk), Revision(merge)
+    landed = [head for head in pull.stack.beneath.values() if git.is_ancestor(head, pull.head)]
+    before = with_head(landed[-1]) if landed and not git.is_ancestor(landed[-1], trunk) else Revision(trunk)
+    return before, Revision(merge) if parents[1] == pull.head else with_head(pull.head)
 
 
 def earlier(context: JobContext, code: Code, facts: Facts) -> tuple[int, ...]:
@@ -24,18 +65,17 @@ def earlier(context: JobContext, code: Code, facts: Facts) -> tuple[int, ...]:
     states = {component.state for source in sources for component in (source.component, *source.upstreams)}
     found = []
     for other in context.store.neighbours(pull.number, states) if states else ():
-        if other.merge_pending and other.base == pull.base:
-            merge = other.merge_commit or context.github.pull(other.number).merge_commit
-            # One push can merge several pull requests at the same commit; the number then decides.
-            same = merge == code.commit
-            if merge and (other.number < pull.number if same else code.git.is_ancestor(merge, code.commit)):
-                found.append(other.number)
+        merge = other.merge_pending and (other.merge_commit or context.github.pull(other.number).merge_commit)
+        # Several can be merged by the same commit. Their place in a stack then decides, or else their number.
+        first = other.number in pull.stack.beneath if pull.stack else other.number < pull.number
+        if merge and (first if merge == pull.merge_commit else code.git.is_ancestor(merge, pull.merge_commit or "")):
+            found.append(other.number)
     return tuple(sorted(found))
 
 
 def is_overtaken(pull: Pull, code: Code, facts: Facts) -> bool:
     """Whether applying this commit would undo a later one, or bring back what the branch has since dropped."""
-    if not code.git.is_ancestor(code.commit, code.tip):
+    if not code.git.is_ancestor(code.branch_commit, code.tip):
         if time.time() < (pull.merged_at or 0) + REPLICATION_SECONDS:
             raise Unavailable("The branch does not show the merge yet.")
         return True

@@ -5,14 +5,13 @@ from contextlib import suppress
 from ghapp.lifecycle.records import protecting, record_of
 from ghapp.model.components import Component
 from ghapp.policy.protection import after_moves
-from ghapp.reconcile.code import Rules, read_rules
+from ghapp.reconcile.code import CONFIGURATION, Rules, read_rules
 from ghapp.repo.discovery.survey import survey_as_found
 from ghapp.repo.git.repository import Git
 from ghapp.store.protocol import Conflict, RecordStore
 
 # With no earlier scan to go on from, recent history counts as seen: the first events may have been lost.
 FIRST_SCAN = ("--since=30.days", "--max-count=50")
-_CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json", "planpost.yml")
 
 
 def scan(git: Git, store: RecordStore, rules: Rules, with_history: bool) -> None:
@@ -37,7 +36,7 @@ def scan(git: Git, store: RecordStore, rules: Rules, with_history: bool) -> None
 
 
 def _since(git: Git, last: str | None, tip: str) -> list[str]:
-    changed = git.history(tip, *([f"^{last}"] if last else FIRST_SCAN), paths=_CONFIGURATION)
+    changed = git.history(tip, *([f"^{last}"] if last else FIRST_SCAN), paths=CONFIGURATION)
     # What the oldest of them removed was there before it.
     return changed + ([last] if last else [*git.parents(changed[-1])[:1]] if changed else [])
 
@@ -51,6 +50,6 @@ def protected_at(git: Git, commits: list[str]) -> list[Component]:
 def since_merge(git: Git, merge: str, rules: Rules) -> dict[str, set[str]]:
     """The blocks that the branch has protected at or after this commit, by state."""
     found: dict[str, set[str]] = {}
-    for component in protected_at(git, [merge, *git.history(rules.commit, f"^{merge}", paths=_CONFIGURATION)]):
+    for component in protected_at(git, [merge, *git.history(rules.commit, f"^{merge}", paths=CONFIGURATION)]):
         found.setdefault(component.state, set()).update(each.address for each in component.protections)
     return found

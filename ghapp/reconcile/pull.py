@@ -3,21 +3,26 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
 from ghapp.github.api import Refused, Unavailable
+from ghapp.github.branch_rules import BranchRules
+from ghapp.github.budget import Purpose
+from ghapp.github.merging import merge
 from ghapp.github.publisher import Publisher
 from ghapp.lifecycle.facts import Asked, Facts
 from ghapp.lifecycle.pull import PullState
 from ghapp.lifecycle.steps import Admit, Answer, Done, Merge, OutsideStep, Publish, Result, Reviewed, Stalled, Step
-from ghapp.lifecycle.view.checks import APPLY_CHECK, APPROVAL_CHECK
+from ghapp.lifecycle.view.checks import APPLY_CHECK, APPROVAL_CHECK, PLAN_CHECK
 from ghapp.lifecycle.view.report import report
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Review
+from ghapp.policy import codeowners
 from ghapp.policy.approval import standing
 from ghapp.policy.commands import Command, parse, resolve
 from ghapp.policy.gates import Person
@@ -29,7 +34,6 @@ from ghapp.reconcile.context import JobContext
 from ghapp.reconcile.host import GitHubHost
 from ghapp.reconcile.loop import Loop
 from ghapp.reconcile.scope import Scope
-from ghapp.render import notices
 from ghapp.repo.git.repository import Git, GitError, MergeConflict
 
 # As long as GitHub keeps a delivery. An older comment was meant for another tool, or has been answered.
@@ -47,14 +51,32 @@ class PullHost(GitHubHost):
             comments = pool.submit(lambda: publisher.comments)
             self.pull = self._github.pull(publisher.number)
             comments.result()
-        self.state = context.store.load(self.pull.number) or PullState(pull=self.pull)
+        self.state = state = context.store.load(self.pull.number) or PullState(pull=self.pull)
+        shown = state.checks.get(PLAN_CHECK)
+        unasked = not (rerun_by or state.request or self._commands(state))
+        self._is_refresh = unasked and self.pull.phase == "open" and shown is not None and shown.head == self.pull.head
 
     @property
     def is_over(self) -> bool:
         """Whether there is nothing to look at."""
         state, summary = self.state, self._publisher.summary
-        ended = state.pull.phase == self.pull.phase != "open" and not (state.busy or state.live_states)
+        ended = state.pull.phase == self.pull.phase and state.has_ended
         return ended and (state.summary or summary) == summary and not (self._rerun_by or self._commands(state))
+
+    def purpose(self) -> Purpose:
+        """What this job's writes would be for."""
+        commands = (each.command for each in self._commands(self.state) if isinstance(each.command, Command))
+        if (
+            self.pull.phase != "open"
+            or self.state.request
+            or any(each.verb in ("apply", "unlock") for each in commands)
+        ):
+            return "apply"
+        untold = self.state.busy or self._verdicts() != self.state.verdicts
+        return "refresh" if self._is_refresh and not untold else "plan"
+
+    def shows_progress(self) -> bool:
+        return not self._is_refresh and super().shows_progress()
 
     def advance(self) -> tuple[Loop, Step | None]:
         try:
@@ -88,10 +110,9 @@ class PullHost(GitHubHost):
             verdicts = pool.submit(self._verdicts)
             git = self._git
             facts = replace(facts, verdicts=verdicts.result())
-        rules = codes.read_rules(git, codes.branch_tip(git, pull.default_branch))
-        facts = replace(
-            facts, rules_problem=(rules.problem and rules.why_not_applied(pull.base, pull.default_branch)) or None
-        )
+        rules = codes.read_rules(git, codes.branch_tip(git, pull.default_branch), with_last_read=True)
+        why_not = rules.why_not_applied(pull.target, pull.default_branch)
+        facts = replace(facts, rules_problem=why_not if rules.problem else None)
         protections.scan(
             git, self.context.store, rules, "apply" in self.context.credentials or bool(rules.config.apply)
         )
@@ -102,11 +123,15 @@ class PullHost(GitHubHost):
         except (Unavailable, Refused, GitError):
             raise
         except PlanpostError as error:
-            facts = replace(facts, obstacle=notice("pulls.unreadable", error=str(error)))
+            facts = replace(
+                facts, obstacle=notice("pulls.unreadable", error=str(error), branch=pull.merge_commit and pull.base)
+            )
         if not facts.components and not facts.diff:
             self.code = None
-            why = rules.why_not_applied(pull.base, pull.default_branch)
-            facts = replace(self.reload(facts), not_applied=why, only_planned=codes.is_by_choice(why))
+            only_planned = rules.only_plans(pull.target, pull.default_branch)
+            facts = replace(self.reload(facts), not_applied=why_not, only_planned=only_planned)
+        elif pull.phase == "open" and not any(each.in_scope for each in facts.components.values()):
+            facts = replace(facts, required_checks=tuple(BranchRules(self._github, pull.target).required_checks))
         return self._with_people(state, facts, self.code.rules if self.code else rules)
 
     def _from_github(self, state: PullState) -> Facts:
@@ -120,6 +145,7 @@ class PullHost(GitHubHost):
             commands=self._commands(state),
             summary=self._publisher.summary,
             url=self.context.workspace.journal.url,
+            refresh=self._is_refresh,
             rerun=rerun is not None and self._github.can_write(rerun),
         )
 
@@ -155,8 +181,12 @@ class PullHost(GitHubHost):
             self._check_not_just_merged(state, code)
             automerge = bool(rules.config.apply and rules.config.apply.automerge)
             differ = code.base is not None and guards_differ(code.base.config, code.head.config)
-            return replace(self._scoped(state, facts, code), automerge=automerge, guards_differ=differ)
-        code = codes.merged_code(self._git, pull, rules)
+            facts = replace(self._scoped(state, facts, code), automerge=automerge, guards_differ=differ)
+            if pull.base != pull.target and not facts.not_applied:
+                # Its code includes that of the pull requests beneath it, which may not have been reviewed.
+                return replace(facts, not_applied=notice("pulls.stacked", branch=pull.target), awaits_stack=True)
+            return facts
+        code = merges.merged_code(self._git, pull, rules, after_merge=not state.merge_pending)
         if state.merge_pending and not merges.is_overtaken(pull, code, found := self._scoped(state, facts, code)):
             waits = not (state.merge_taken or found.not_applied) and "apply" in self.context.credentials
             facts = replace(found, earlier_merges=merges.earlier(self.context, code, found) if waits else ())
@@ -199,8 +229,11 @@ class PullHost(GitHubHost):
         names = {team for groups in teams.values() for group in groups for team in group}
 
         def person(login: str) -> Person:
-            member = frozenset(team for team in names if login in askers and self._github.in_team(login, team))
-            return Person(self._github.can_write(login), member, rules is not None and rules.allows_emergency(login))
+            asked, known = names if login in askers else set(), self._github.teams
+            member = frozenset(team for team in asked if known.has(team, login))
+            unknown = frozenset(team for team in asked - member if not known.is_visible(team))
+            on_call = rules is not None and rules.allows_emergency(login)
+            return Person(self._github.can_write(login), member, on_call, unknown)
 
         return replace(
             facts, teams=teams, people={login: person(login) for login in askers.union(by for by, _ in verbs)}
@@ -218,11 +251,13 @@ class PullHost(GitHubHost):
             return Reviewed(pull, self._verdicts())
         if not step.first:
             return Reviewed(github.pull(pull.number), self._verdicts())
+        rules, verdicts, git = BranchRules(github, pull.target), self._verdicts(), self._git
+        tip = codes.branch_tip(git, pull.base)
+        paths = cache(lambda: git.changed_paths(git.merge_base(tip, pull.head) or tip, pull.head))
+        reviews = rules.unmet_reviews(pull, verdicts, paths, lambda: _code_owners(git, tip))
         # Waiting for these would be waiting for ourselves.
-        unmet = tuple(
-            name for name in github.unmet_checks(pull.base, pull.head) if name not in (APPLY_CHECK, APPROVAL_CHECK)
-        )
-        return Reviewed(pull, self._verdicts(), github.wants_review(pull.number), unmet)
+        unmet = tuple(name for name in rules.unmet_checks(pull.head) if name not in (APPLY_CHECK, APPROVAL_CHECK))
+        return Reviewed(pull, verdicts, next(chain(reviews, rules.unmet_workflows(pull.head)), None), unmet)
 
     def publish(self, step: Publish, state: PullState, facts: Facts) -> Iterator[Result]:
         if state.posting and not step.only_checks:
@@ -231,13 +266,20 @@ class PullHost(GitHubHost):
 
     def perform(self, step: OutsideStep, state: PullState, facts: Facts) -> Iterator[Result]:
         if isinstance(step, Answer):
-            self._publisher.reply(step.reply)
+            self._publisher.reply(step.reply.comment_id, *step.reply.notices)
             yield Done(step)
         elif isinstance(step, Merge):
             try:
-                self._github.merge(state.number, step.head)
+                merge(self._github, state.number, step.head)
             except Refused as refusal:
-                self._github.comment(state.number, notices.markdown(notice("pulls.not_merged", error=str(refusal))))
+                said = notice("pulls.not_merged", error=str(refusal), forbidden=refusal.status == 403)
+                self._publisher.reply(f"merge {step.head}", said)
             yield Done(step)
         else:
             yield from super().perform(step, state, facts)
+
+
+def _code_owners(git: Git, commit: str) -> str:
+    tree = git.tree(commit)
+    found = (tree.read(path) for path in codeowners.LOCATIONS if path in tree.modes)
+    return next(found, b"").decode("utf-8-sig", errors="replace")

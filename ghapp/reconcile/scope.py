@@ -16,7 +16,8 @@ from ghapp.lifecycle.states import Unready
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import notice
-from ghapp.reconcile.code import Code, Rules
+from ghapp.model.settings import Config
+from ghapp.reconcile.code import Code, CommitGone, Rules
 from ghapp.reconcile.context import JobContext
 from ghapp.repo.discovery.survey import Survey, survey
 from ghapp.store.protocol import Neighbour
@@ -37,13 +38,14 @@ class Scope:
         found = list(self._sources(named))
         states = {source.component.state for source, _ in found}
         others = self._context.store.neighbours(self._state.number, states) if states else ()
-        merged = [each for each in others if each.merge_commit and code.git.is_ancestor(each.merge_commit, code.commit)]
+        merged = [each for each in others if self._includes(each)]
         components = {source.component.name: self._component(source, in_scope, merged) for source, in_scope in found}
         return replace(
             facts,
             components=components,
             names=tuple({*components, *(each.name for each in code.head.components)}),
             living=frozenset(each.state for each in (*code.head.components, *code.head.disabled)),
+            in_use=bool(components or code.head.components) or code.head.config != Config(),
             diff=code.diff,
             commit=code.commit,
             branch_commit=code.branch_commit,
@@ -51,11 +53,17 @@ class Scope:
             only_planned=code.only_planned,
         )
 
+    def _includes(self, other: Neighbour) -> bool:
+        stack, merge = self._facts.pull.stack, other.merge_commit
+        beneath = stack is not None and other.number in stack.beneath
+        return beneath or (merge is not None and self._code.git.is_ancestor(merge, self._code.commit))
+
     def _sources(self, named: Collection[str]) -> Iterator[tuple[Source, bool]]:
         code = self._code
-        base = Revision(code.base_commit)
         carried = [each for each in code.affected if not self._was_applied_then_removed(each)]
-        yield from ((self._source(each, base if each.deleted else code.revision, code.base), True) for each in carried)
+        yield from (
+            (self._source(each, code.before if each.deleted else code.revision, code.base), True) for each in carried
+        )
         names = {each.component.name for each in carried}
         states = {each.component.state for each in carried}
         for component in code.head.components if self._state.kind == "pull" else ():
@@ -103,7 +111,7 @@ class Scope:
         code = self._code
         rules = self._rules(affected.component)
         source = source_for(affected, code.head, base, rules.guards(affected.component))
-        return replace(source, code=revision, base=code.base_commit if code.base else None, hooks=rules.commit)
+        return replace(source, code=revision, base=code.before if code.base else None, hooks=rules.commit)
 
     def _applied_then_removed(self, state_id: str, record: StateRecord) -> Source:
         """A root that the pull request added, applied and took out again exists only in the code that was applied."""
@@ -122,8 +130,12 @@ class Scope:
     def _as_applied(self, record: StateRecord) -> tuple[Component, Revision, Survey] | None:
         assert record.hold
         sources = record.hold.base, record.hold.head
+        try:
+            git = self._context.workspace.fetch(*sources)
+        except CommitGone:
+            return None
         with suppress(PlanpostError):
-            commit = self._context.workspace.fetch(*sources).merge(*sources)
+            commit = git.merge(*sources)
             applied = survey(self._code.git.tree(commit), self._code.rules.config)
             return applied.named(record.name), Revision(commit, sources), applied
         return None
@@ -136,7 +148,7 @@ class Scope:
         if state_id in self._held and (found := self._as_applied(self._held[state_id])):
             component, revision, home = found
         elif before and before.state == state_id and self._code.base:
-            component, revision, home = before, Revision(self._code.base_commit), self._code.base
+            component, revision, home = before, self._code.before, self._code.base
         else:
             return None
         # As if it were deleted, so that its variables too come from that code.

@@ -13,7 +13,7 @@ SUMMARY_BYTES = 20_000
 
 
 def render(verdict: Verdict, report: Report) -> Check:
-    name, conclusion, title, summary, _ = verdict
+    name, conclusion, title, summary, *_ = verdict
     if title and summary:
         return Check(name=name, conclusion=conclusion, title=title, summary=notices.markdown(summary), url=report.url)
     return Check(

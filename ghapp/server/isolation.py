@@ -13,7 +13,7 @@ from ghapp.engine.processes.environment import allow_listed
 from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.execute.secrets import granted
 from ghapp.execute.workspace import Access, Purpose
-from ghapp.github.api import web_url
+from ghapp.github.api import authorities, web_url
 from ghapp.github.app import App
 from ghapp.github.repository import git_environment
 from ghapp.model.components import Component
@@ -56,8 +56,8 @@ def access_for(settings: Settings, app: App, site: Site) -> Callable[[Component,
         modules = {module.lower() for grant in grants for module in grant.modules}
         # An installation's token reaches only its own account.
         names = tuple(sorted(module.split("/")[1] for module in modules if module.startswith(f"{owner}/")))
-        token = reading(names).token() if names else None
-        init = _module_access(web_url(settings.api_url), token) if token else {}
+        token = reading(names) if names else None
+        init = _module_access(settings.api_url, token) if token else {}
         tokens = (token, init["GIT_CONFIG_VALUE_0"].split()[-1]) if token else ()
         return Access(
             environment=allow_listed(os.environ) | allowance.env,
@@ -69,13 +69,12 @@ def access_for(settings: Settings, app: App, site: Site) -> Callable[[Component,
     return access
 
 
-def _module_access(url: str, token: str) -> dict[str, str]:
+def _module_access(api_url: str, token: str) -> dict[str, str]:
     """Module sources written for SSH are fetched over HTTPS, where the token works."""
+    url = web_url(api_url)
     host = url.partition("://")[2]
-    environment = git_environment(url, token) | {"GIT_CONFIG_COUNT": "3"}
-    for index, spelling in enumerate((f"git@{host}:", f"ssh://git@{host}/"), start=1):
-        environment |= {f"GIT_CONFIG_KEY_{index}": f"url.{url}/.insteadOf", f"GIT_CONFIG_VALUE_{index}": spelling}
-    return environment
+    spellings = ((f"url.{url}/.insteadOf", each) for each in (f"git@{host}:", f"ssh://git@{host}/"))
+    return git_environment(url, token, authorities(api_url), *spellings)
 
 
 def _sandbox(allowance: Allowance) -> Sandbox:

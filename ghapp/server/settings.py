@@ -17,7 +17,7 @@ from platformdirs import user_config_path, user_data_path
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
-from ghapp.github.api import PUBLIC_API
+from ghapp.github.api import PUBLIC_API, is_enterprise_server
 from ghapp.github.app import load_key
 from ghapp.model.errors import PlanpostError
 from ghapp.server.grants import Grant, load_grants
@@ -47,6 +47,7 @@ class Settings:
     drain_seconds: int
     worker_timeout_seconds: int
     retention_days: int
+    writes_per_hour: int  # 0 for no limit
 
     @property
     def has_pages(self) -> bool:
@@ -71,13 +72,14 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     read = Reader({name: value for name, value in {**stored, **environ}.items() if value})
     data_dir = Path(read.text("DATA_DIR", str(user_data_path("planpost")))).expanduser().resolve()
     files = [path, *(Path(name) for key in ("PRIVATE_KEY_FILE", "GRANTS_FILE") if (name := read.optional(key)))]
+    api_url = read.api_url()
     settings = Settings(
         app_id=read.number("APP_ID"),
         private_key=read.private_key(),
         webhook_secret=read.text("WEBHOOK_SECRET"),
         secret_key=read.secret_key(),
         repositories=read.repositories(),
-        api_url=read.api_url(),
+        api_url=api_url,
         public_url=read.url("PUBLIC_URL"),
         client_id=read.optional("CLIENT_ID"),
         client_secret=read.optional("CLIENT_SECRET"),
@@ -92,6 +94,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         drain_seconds=read.number("DRAIN_SECONDS", 15, least=0),
         worker_timeout_seconds=read.number("WORKER_TIMEOUT_SECONDS", 30),
         retention_days=read.number("RETENTION_DAYS", 30),
+        writes_per_hour=read.number("WRITES_PER_HOUR", 0 if is_enterprise_server(api_url) else 500, least=0),
     )
     if read.problems:
         raise PlanpostError("\n".join(read.problems))

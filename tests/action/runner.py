@@ -46,7 +46,7 @@ def in_namespace(*command):
 
 def published(directory):
     """What a runner downloads for `uses:`, as far as action.yml reads it."""
-    for name in ("ghapp", "templates", "requirements"):
+    for name in ("ghapp", "templates", "requirements", "enterprise-server"):
         shutil.copytree(ROOT / name, directory / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "action.yml", directory)
     return directory
@@ -87,7 +87,8 @@ class ActDoor(ActionDoor):
         }
         command = [
             *(tools.program("act"), event, "--eventpath", self.directory / "event.json", "--workflows", self.file),
-            *("--platform", "ubuntu-latest=-self-hosted", "--action-offline-mode", "--no-cache-server"),
+            *("--platform", "ubuntu-latest=-self-hosted", "--platform", "self-hosted=-self-hosted"),
+            *("--action-offline-mode", "--no-cache-server"),
             *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"),
             *("--container-daemon-socket", "-", "--github-instance", "127.0.0.1"),
             *("--secret", f"GITHUB_TOKEN={token}", "--secret", f"PLANPOST_SECRET={SECRET}"),
@@ -101,10 +102,10 @@ class ActDoor(ActionDoor):
         self.runs.append(done.returncode)
 
     def _used(self):
-        for path in (self.file, ROOT / "action.yml"):
+        for path in (self.file, ROOT / "action.yml", ROOT / "enterprise-server" / "action.yml"):
             for words in map(str.split, path.read_text().splitlines()):
                 if "uses:" in words:
-                    used = words[words.index("uses:") + 1]
+                    used = words[words.index("uses:") + 1].replace("/enterprise-server", "")
                     yield used, self._actions[used.partition("@")[0]]
 
     def _environment(self):

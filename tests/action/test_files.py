@@ -8,6 +8,7 @@ from importlib.metadata import packages_distributions
 import pytest
 import yaml
 
+from tests.action.enterprise_server import COPIES
 from tests.action.runner import REQUIREMENTS
 from tests.support import tools
 from tests.support.action import EXAMPLE, ROOT, WORKFLOW
@@ -24,11 +25,17 @@ def test_example_passes_actionlint(example, tmp_path):
     workflow = tmp_path / ".github" / "workflows" / example.name
     workflow.parent.mkdir(parents=True)
     (tmp_path / ".git").mkdir()
-    workflow.write_text(re.sub(r"\S+/planpost@\S+", "./", example.read_text()))
+    workflow.write_text(re.sub(r"OWNER/planpost\S+", "./", example.read_text()))
     (tmp_path / "action.yml").write_text((ROOT / "action.yml").read_text())
-    command = [tools.program("actionlint"), "-ignore", UNKNOWN_QUEUE, workflow]
+    unknown = 'label "planpost-' if example.stem == "enterprise-server" else UNKNOWN_QUEUE
+    command = [tools.program("actionlint"), "-ignore", unknown, workflow]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+@pytest.mark.parametrize("path", COPIES, ids=lambda path: path.name)
+def test_enterprise_server_copies_are_current(path):
+    assert path.read_text() == COPIES[path](), "Run: python -m tests.action.enterprise_server"
 
 
 def test_example_drops_no_run():

@@ -1,16 +1,18 @@
 """What each job of the workflow does, and leaves to the other."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
 import pytest
 
 from ghapp import retry
+from ghapp.demo.standin import rules
 from ghapp.github import api
 from ghapp.model.errors import PlanpostError
 from tests.support.action import SECRET
-from tests.support.world import PROTECTED, conclusion, data, provisioner, replies, summary
+from tests.support.world import PROTECTED, conclusion, config, data, provisioner, replies, summary
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +63,7 @@ def test_without_the_secret_it_only_summarises(action_world):
     assert "no `secret`" in summary(pull)
     assert "no `secret`" in world.say(pull, "/apply")
     world.merge(pull)
-    assert len(replies(pull)) == 1
+    assert "merged, but not applied" in replies(pull)[1]
     assert not world.state("a")
 
 
@@ -98,6 +100,7 @@ def test_apply_job_never_runs_code_pushed_after_the_plan_job(action_world):
     world, door = action_world, action_world.door
     world.start()
     pull = world.approved(world.root("a", data("x")))
+    world.settle()
     pull.comment("author", "/apply")
     [command] = door.events()
     assert door.job(*command).outputs["apply-needed"] == "true"
@@ -126,6 +129,7 @@ def test_slow_plan_job_does_not_undo_an_apply(action_world):
     failing = provisioner(f"echo tried >> {world.states}/trace; false")
     older = world.approved({"a/older.tf": data("older", "v1", failing)})
     newer = world.approved({"a/newer.tf": data("newer")})
+    world.settle()
     older.comment("author", "/help")
     [command] = door.events()
 
@@ -151,7 +155,7 @@ def test_github_faults_lose_no_result(action_world):
     faults.bad_gateway("POST .*/comments")
     pull = world.approved(world.root("a", data("x", "v1", world.noting("ran"))))
     lost = [faults.bad_gateway("POST .*/issues$"), faults.bad_gateway(r"PATCH .*/issues/\d+", times=3)]
-    limited = faults.rate_limit("POST .*/check-runs", retry_after=1)
+    limited = faults.rate_limit("POST .*/statuses/", retry_after=1)
     assert "Applied" in world.say(pull, "/apply")
     assert [fault.hits for fault in (*lost, limited)] == [1, 3, 1]
     assert (len(pull.bot_comments), len(world.repo.issues), world.trace()) == (2, 1, ["ran"])
@@ -179,12 +183,12 @@ def test_cancelled_job_leaves_no_running_check(action_world):
 
 def test_missing_permission_is_named(action_world):
     world = action_world
-    world.start()
+    world.start(files=world.root("a"))
     world.repo.open_pull("change", {"README.md": "Only words\n"})
     permissions = {"contents": "read", "issues": "write", "pull-requests": "write"}
     ran = world.door.job(*next(world.door.events()), permissions=permissions)
     assert ran.code == 1
-    assert "check-runs with 403" in ran.log
+    assert "status with 403" in ran.log
     assert "`permissions`" in ran.log
 
 
@@ -192,6 +196,7 @@ def test_automerge_releases_its_hold(action_world):
     world, door = action_world, action_world.door
     world.start(config="engine: opentofu\napply: {automerge: true}\n")
     pull = world.approved(world.root("a", data("x")))
+    world.settle()
     pull.comment("author", "/apply")
     door.job(*next(door.events()), mode="apply", permissions=None)
     assert pull.merged
@@ -201,9 +206,10 @@ def test_automerge_releases_its_hold(action_world):
 def test_merge_group_reports_its_check(action_world):
     world = action_world
     world.start()
-    queued = world.repo.open_pull("change", world.root("a", data("x"))).enqueue()
+    pull = world.repo.open_pull("change", world.root("a", data("x")))
+    queued = pull.enqueue()
     world.settle()
-    assert world.repo.check(queued, "planpost/plan").conclusion == "success"
+    assert conclusion(pull, "plan", queued) == "success"
     assert not world.state("a")
 
 
@@ -240,3 +246,34 @@ def test_bad_input_is_named(action_world, secret, inputs, complaint):
     action_world.door.secret = secret
     with pytest.raises(PlanpostError, match=complaint):
         action_world.door.job("schedule", {"repository": {"full_name": action_world.start().full_name}}, **inputs)
+
+
+def test_action_check_survives_a_newer_run(action_world):
+    world = action_world
+    world.start().required_checks = ["planpost/plan"]
+    world.hub.check_lag = 0
+    pull = world.open(world.root("a", data("x")))
+    world.hub.deliveries.hold()  # the workflow skips some of these, and must need no run to stay green
+    for event in (lambda: pull.edit("A new description"), pull.close, pull.reopen):
+        event()
+    assert rules.mergeable_state(pull) in ("clean", "unstable")
+    world.hub.deliveries.release()
+
+
+def test_action_outlives_an_app_token(action_world):
+    world, hub = action_world, action_world.hub
+    hub.create_team("acme/platform", ["author"])
+    world.start(config=config(apply={"teams": ["platform"]}))
+    pull = world.approved(world.root("a", data("x", "v1", world.pausing())))
+
+    def expire_meanwhile():
+        hub.wait_for(world.trace)
+        for grant in [each for each in hub.tokens.values() if each.user == hub.bot]:
+            grant.expires = 0
+        hub.faults.bad_gateway("POST .*/statuses/")  # so that the job reads everything again
+        world.resume()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(expire_meanwhile)
+        world.merge(pull)
+    assert ("Applied: 1 created" in summary(pull), conclusion(pull, "apply"), replies(pull)) == (True, "success", [])

@@ -11,7 +11,7 @@ from ghapp.cli import main
 from ghapp.demo.standin import StandIn
 from tests.action.runner import ActDoor, in_namespace, wheelhouse
 from tests.support import tools
-from tests.support.action import SECRET, plan_json
+from tests.support.action import EXAMPLE, SECRET, plan_json
 from tests.support.backend import HttpBackend
 from tests.support.world import World, conclusion, data, provisioner, summary
 
@@ -47,11 +47,12 @@ def plan_approve_apply_and_merge(world):
     world.merge(pull)
     assert world.values("b") == {"y": "v1"}
     assert conclusion(pull, "apply") == "success"
-    assert door.runs == [0, 0, 0]
+    assert door.runs == [0] * 4
     assert not list(door.artifacts.iterdir())
 
 
-def rescue_a_refused_state(world):
+def rescue_a_refused_state_on_enterprise_server(world):
+    world.door.file.write_text(EXAMPLE.with_name("enterprise-server.yml").read_text())
     with HttpBackend() as backend:
         pull = world.approved({"c/main.tf": backend.block() + data("kept", "precious")})
         backend.refuse_writes = True
@@ -84,6 +85,6 @@ if __name__ == "__main__":
     with StandIn(directory / "github") as hub:
         world = World(ActDoor(hub, directory))
         plan_approve_apply_and_merge(world)
-        rescue_a_refused_state(world)
+        rescue_a_refused_state_on_enterprise_server(world)
         summarise_in_a_matrix(world)
     assert not hub.crashes

@@ -69,7 +69,7 @@ REFUSALS = [
         True,
     ),
     ("changes_requested", {"verdicts": (APPROVAL, Review("admin", "CHANGES_REQUESTED", 5))}, {}, True),
-    ("review_required", {"wants_review": True}, {}, True),
+    ("review_required", {"unmet_rule": notice("gates.review_required")}, {}, True),
     ("checks", {"unmet_checks": ("tests",)}, {}, True),
 ]
 

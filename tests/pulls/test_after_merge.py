@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.world import PROTECTED, conclusion, config, data, provisioner, summary
+from tests.support.world import APPLYING, PROTECTED, conclusion, config, data, provisioner, replies, summary
 
 GONE = {"a/main.tf": None, "a/backend.tf": None}
 FAILS = {"a/n.tf": data("n", "v1", provisioner("false"))}
@@ -112,7 +112,41 @@ def test_change_of_guards_alone_is_announced_and_a_named_plan_is_pending(either)
     world = either
     world.start(world.root("a", data("k")))
     assert "take effect after the merge" in summary(world.open({"planpost.yml": config(apply={"approvals": 0})}))
+    world.repo.required_checks = ["planpost/apply"]
     pull = world.open({"README.md": "Only words\n"})
     assert conclusion(pull, "apply") == "success"
     world.say(pull, "/destroy a")
     assert conclusion(pull, "apply") == "action_required"
+
+
+@pytest.mark.parametrize("broken_by", ["itself", "a push"])
+def test_merge_with_a_broken_configuration_resumes_once_it_is_mended(either, broken_by):
+    world, broken = either, {"planpost.yml": APPLYING + "ignor: [x]\n"}
+    world.start(world.root("a", data("x")))
+    pull = world.approved({"a/more.tf": data("y")} | (broken if broken_by == "itself" else {}))
+    if broken_by == "a push":
+        world.repo.commit("main", broken)
+    world.merge(pull)
+    assert "Fix this on `main`, then comment `/plan` here" in replies(pull)[0]
+    world.merge(world.approved({"planpost.yml": APPLYING}))
+    world.say(pull, "/plan")
+    assert world.values("a") == {"x": "v1"}
+    world.say(pull, "/apply", "reviewer")
+    assert world.values("a") == {"x": "v1", "y": "v1"}
+    assert conclusion(pull, "apply", pull.merge_commit) == "success"
+
+
+def test_broken_configuration_notifies_nobody_where_nothing_is_applied(world):
+    world.start(config="engine: opentofu\n")
+    pull = world.open({"planpost.yml": "engin: opentofu\n"})
+    world.merge(pull)
+    assert (replies(pull), conclusion(pull, "apply", pull.merge_commit)) == ([], None)
+
+
+def test_deleted_root_that_cannot_be_planned_can_be_left_standing(world):
+    world.start(world.root("a", data("x", "v1", PROTECTED)))
+    pull = world.approved({"a": None})
+    world.merge(pull)
+    assert "comment `/unlock a`" in replies(pull)[0]
+    world.say(pull, "/unlock a")
+    assert (world.values("a"), conclusion(pull, "apply", pull.merge_commit)) == ({"x": "v1"}, "success")

@@ -8,6 +8,7 @@ from tests.support.hub import validated_hub
 @pytest.fixture
 def hub(tmp_path):
     with validated_hub(tmp_path / "hub") as hub:
+        hub.token_lag = hub.issue_list_lag = 0  # tests/contract has those
         yield hub
 
 

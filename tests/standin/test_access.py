@@ -6,8 +6,10 @@ import requests
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from ghapp.demo.standin.access import pem
+from ghapp.github import app as apps
 from ghapp.github.api import Api, FixedToken, Refused
 from ghapp.github.app import App
+from ghapp.github.merging import merge
 from tests.support.hub import app_jwt, validated_hub
 
 
@@ -15,6 +17,11 @@ def status_of(call, *arguments, **keywords):
     with pytest.raises(Refused) as refusal:
         call(*arguments, **keywords)
     return refusal.value.status
+
+
+@pytest.fixture(autouse=True)
+def no_young_tokens(monkeypatch):
+    monkeypatch.setattr(apps, "YOUNG_SECONDS", 0)
 
 
 def test_app_sees_itself_and_its_installations(hub, repo, app):
@@ -42,8 +49,8 @@ def test_bad_jwts_are_refused(hub):
 def test_token_is_held_to_its_repositories_and_permissions(hub, repo, pull, app, client):
     hub.create_repository("acme/other", {"a": "a"})
     assert client.api.find("/repos/acme/other") is None
-    assert status_of(client.merge, 1, pull.head) == 403
-    reading = Api(hub.api_url, app.for_reading(repo.installation.id, ["infra"]))
+    assert status_of(merge, client, 1, pull.head) == 403
+    reading = Api(hub.api_url, FixedToken(app.for_reading(repo.installation.id, ["infra"])))
     assert reading.get("/repos/acme/infra/branches/main")["commit"]["sha"] == repo.branches["main"]
     assert status_of(reading.send, "POST", "/repos/acme/infra/issues/1/comments", {"body": "hello"}) == 403
     assert pull.comments == []
@@ -60,7 +67,9 @@ def test_expired_token_is_refused_and_a_new_one_works(hub, token, client):
     assert status_of(Api(hub.api_url, FixedToken(old)).get, "/repos/acme/infra") == 401
     assert client.default_branch() == "main"
     hub.token_lifetime = 0
-    assert status_of(Api(hub.api_url, FixedToken(token.token(renew=True))).get, "/repos/acme/infra") == 401
+    assert (
+        status_of(Api(hub.api_url, FixedToken(token.token(instead_of=token.token()))).get, "/repos/acme/infra") == 401
+    )
 
 
 def test_pages_are_fetched_on_demand_with_a_token_that_is_renewed_between_them(hub, repo, client):
@@ -85,7 +94,7 @@ def test_permissions_and_teams(hub, repo, client):
     people = ["admin", "author", "maintainer", "triager", "reader", "stranger"]
     assert [client.can_write(login) for login in people] == [True, True, True, False, False, False]
     hub.create_team("acme/platform", ["reviewer"], invited=["reader"])
-    assert [client.in_team(login, "platform") for login in ("reviewer", "reader", "author")] == [True, False, False]
+    assert [client.teams.has("platform", login) for login in ("reviewer", "reader", "author")] == [True, False, False]
 
 
 def test_actions_token_fires_no_events_and_can_be_read_only(hub, repo, pull):
@@ -128,3 +137,12 @@ def test_tls(tmp_path):
         headers = {"Authorization": f"Bearer {app_jwt(hub)}"}
         assert hub.api_url.startswith("https://")
         assert requests.get(f"{hub.api_url}/app", headers=headers, verify=hub.certificate).json()["id"] == hub.app_id
+
+
+def test_outside_collaborator_cannot_sign_in_to_a_private_app(hub):
+    hub.outsiders.add("contractor")
+    query = {"client_id": hub.client_id, "redirect_uri": "http://127.0.0.1/back"}
+    url, answers = f"{hub.url}/login/oauth/authorize", []
+    for hub.app.public in (False, True):
+        answers.append(requests.post(url, {"login": "contractor"}, params=query, allow_redirects=False).status_code)
+    assert answers == [404, 302]

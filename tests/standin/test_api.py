@@ -4,6 +4,8 @@ import pytest
 import requests
 
 from ghapp.github.api import Refused, Unavailable
+from ghapp.github.branch_rules import BranchRules
+from ghapp.github.merging import merge
 
 
 def check_body(pull, summary="Fine", annotations=0, **fields):
@@ -77,20 +79,20 @@ def test_required_checks_hold_back_a_merge(hub, repo, pull, client):
     hub.grant(contents="write")
     repo.required_checks, repo.ruleset_checks = ["lint"], ["scan"]
     pull.set_check("lint", None)
-    assert client.unmet_checks("main", pull.head) == ["lint", "scan"]
+    assert BranchRules(client, "main").unmet_checks(pull.head) == ["lint", "scan"]
     with pytest.raises(Refused, match="405"):
-        client.merge(1, pull.head)
+        client.api.send("PUT", f"{client.path}/pulls/1/merge")
     pull.set_check("lint", "success")
     pull.set_status("scan", "success")
-    assert client.unmet_checks("main", pull.head) == []
+    assert BranchRules(client, "main").unmet_checks(pull.head) == []
     with pytest.raises(Refused, match="409"):
-        client.merge(1, repo.branches["main"])
-    client.merge(1, pull.head)
+        merge(client, 1, repo.branches["main"])
+    merge(client, 1, pull.head)
     assert pull.merged_by == "planpost[bot]"
 
 
 def test_review_decision_follows_code_owners(hub, repo, pull, client):
-    assert not client.wants_review(1)
+    assert client.review_decision(1) is None
     hub.create_team("acme/data", ["admin", "reader"])
     repo.commit(
         "main", {".github/CODEOWNERS": "* @reviewer\n/live/db/ @acme/data  # last match wins\n/live/* @author\n"}
@@ -98,13 +100,13 @@ def test_review_decision_follows_code_owners(hub, repo, pull, client):
     repo.required_approvals, repo.require_code_owners = 1, True
     pull.approve("reviewer")
     pull.approve("reader")
-    assert client.wants_review(1)
+    assert client.review_decision(1) == "REVIEW_REQUIRED"
     pull.approve("admin")
-    assert not client.wants_review(1)
+    assert client.review_decision(1) == "APPROVED"
     pull.request_changes("reviewer")
-    assert client.wants_review(1)
+    assert client.review_decision(1) == "CHANGES_REQUESTED"
     pull.dismiss("reviewer")
-    assert not client.wants_review(1)
+    assert client.review_decision(1) == "APPROVED"
 
 
 def test_last_editor_of_a_comment_or_an_issue(repo, pull, client):

@@ -53,7 +53,7 @@ def test_push_needs_write_access_and_fires_events(hub, repo, pull, git, token):
     git("fetch", repo.url, "spare", token=token.token())
     assert "403" in git("push", repo.url, "FETCH_HEAD:refs/heads/change", token=token.token()).stderr
     hub.grant(contents="write")
-    assert git("push", repo.url, "FETCH_HEAD:refs/heads/change", token=token.token(renew=True)).returncode == 0
+    assert git("push", repo.url, "FETCH_HEAD:refs/heads/change", token=token.token(token.token())).returncode == 0
     assert pull.head == hub.deliveries.last("pull_request", "synchronize").payload["after"] == newer
 
 

@@ -23,7 +23,8 @@ GRAPHQL = "@octokit/graphql-schema@16.0.0"
 PRODUCTS = ("api.github.com", "ghes-3.19")
 PREFIX = "/api/v3"
 # Any operation can give these, though few of their descriptions say so.
-COMMON_ERRORS = {401, 403, 404, 422}
+COMMON_ERRORS = {301, 307, 401, 403, 404, 422}
+NOT_ON_ENTERPRISE_SERVER = re.compile("/stacks/|/merge-async")
 PROSE = ("description", "example", "examples", "externalDocs", "x-github")
 
 _passed = set()
@@ -41,7 +42,8 @@ def exchange_problems(exchange):
         return [f"{exchange}: {problem}" for problem in _graphql(msgspec.json.decode(exchange.body)["query"])]
     if not exchange.path.startswith(f"{PREFIX}/"):
         return []
-    return [f"{exchange} on {product}: {problem}" for product in PRODUCTS for problem in _rest(product, exchange)]
+    products = PRODUCTS[:1] if NOT_ON_ENTERPRISE_SERVER.search(exchange.path) else PRODUCTS
+    return [f"{exchange} on {product}: {problem}" for product in products for problem in _rest(product, exchange)]
 
 
 def webhook_problems(event, payload):
@@ -71,7 +73,9 @@ def _graphql(query):
 
 def _rest(product, exchange):
     description = _description(REST, product)
-    operation = _operation(product, exchange.method.lower(), exchange.path.removeprefix(PREFIX))
+    # Redirects lead to a repository's id, a form that the descriptions leave out.
+    path = re.sub(r"^/repositories/\d+", "/repos/owner/name", exchange.path.removeprefix(PREFIX))
+    operation = _operation(product, exchange.method.lower(), path)
     if operation is None:
         yield "there is no such operation"
         return

@@ -167,6 +167,11 @@ def replies(pull):
     return [comment.body for comment in pull.bot_comments if not comment.body.startswith(MARKER)]
 
 
-def conclusion(pull, name):
-    check = pull.check(f"planpost/{name}")
+def conclusion(pull, name, commit=None):
+    """Of the App's check run, or of the Action's commit status."""
+    commit, name = commit or pull.head, f"planpost/{name}"
+    if status := pull.repository.statuses.get(commit, {}).get(name):
+        waiting = None if status.description in ("Planning", "Applying") else "action_required"
+        return {"pending": waiting, "error": "cancelled"}.get(status.state, status.state)
+    check = pull.repository.check(commit, name)
     return check and check.conclusion

@@ -81,6 +81,7 @@ class Grant:
     permissions: dict[str, str]
     repositories: list[Repository] | None  # None: wherever the App is installed
     expires: float  # in real time
+    known_from: float = 0  # until then, not every one of GitHub's servers has heard of it
     installation: Installation | None = None
 
     def sees(self, repository: Repository) -> bool:

@@ -35,6 +35,7 @@ def _fire(repository: Repository, event: str, sender: str, payload: Json, *, for
 
 
 def pull_request(pull: Pull, action: str, sender: str, **details: object) -> None:
+    pull.repository.supersede_workflow_checks(pull.head)
     payload = {"action": action, "number": pull.number, "pull_request": conversation.full_pull(pull), **details}
     _fire(pull.repository, "pull_request", sender, payload)
 

@@ -19,6 +19,7 @@ class Fault:
     status: int | None = None
     message: str = "Server Error"
     headers: dict[str, str] = field(default_factory=dict)
+    body: dict[str, object] | None = None
     takes_effect: bool = False
     action: Callable[[], object] | None = None
     hits: int = 0
@@ -49,6 +50,11 @@ class Faults:
 
     def refuse(self, match: str, status: int, *, times: int | None = 1, message: str = "Refused") -> Fault:
         return self.add(Fault(match=match, times=times, status=status, message=message))
+
+    def forbid_queries(self) -> Fault:
+        """GraphQL refuses with status 200."""
+        error = {"type": "FORBIDDEN", "message": "Resource not accessible by integration"}
+        return self.add(Fault(match="/graphql$", times=None, status=200, body={"data": None, "errors": [error]}))
 
     def outage(self) -> Fault:
         return self.refuse("", 503, times=None, message="Service Unavailable")

@@ -23,7 +23,7 @@ from ghapp.github.permissions import EVENTS, PERMISSIONS
 T = TypeVar("T")
 
 COLLABORATORS = {"author": "write", "reviewer": "write", "reader": "read", "admin": "admin"}
-ACTIONS_SCOPES = ("checks", "contents", "issues", "pull_requests", "statuses")
+ACTIONS_SCOPES = ("actions", "checks", "contents", "issues", "pull_requests", "statuses")
 
 
 class StandIn:
@@ -39,11 +39,17 @@ class StandIn:
         self.started = self.clock.now()
         self.app = App(id=4242, permissions=dict(PERMISSIONS), events=list(EVENTS))
         self.repositories: dict[str, Repository] = {}  # by full name, in lower case
+        self.former_names: dict[str, Repository] = {}
         self.installations: dict[str, Installation] = {}  # by owner
         self.organizations: set[str] = set()
         self.teams: dict[str, dict[str, str]] = {}  # "org/slug", then login, to the membership's state
         self.tokens: dict[str, Grant] = {}
+        self.outsiders: set[str] = set()  # collaborators who are not members of the organisation
         self.token_lifetime = 3600.0
+        # Seconds for which each lags. On GitHub it can be several.
+        self.token_lag = 0.2
+        self.issue_list_lag = 2.0
+        self.check_lag = 0.5
         self.requests: list[Exchange] = []
         self.crashes: list[Exception] = []  # the stand-in's own
         self.deliveries = Deliveries(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 from ghapp.demo.standin import events
@@ -30,7 +31,6 @@ class Issue:
         self.hub = repository.hub
         self.id = self.hub.next_id()
         self.number = len(repository.numbered) + 1
-        self.url = f"{repository.url}/{self.segment}/{self.number}"
         self.author = author
         self.title = title
         self.body = body
@@ -41,7 +41,12 @@ class Issue:
         self.comments: list[Comment] = []
         self.created_at = self.updated_at = self.hub.clock.stamp(author)
         self.closed_at: int | None = None
+        self.bodies = [(time.time(), body)]  # each with when it was written, in real time
         repository.numbered[self.number] = self
+
+    @property
+    def url(self) -> str:
+        return f"{self.repository.url}/{self.segment}/{self.number}"
 
     @property
     def bot_comments(self) -> list[Comment]:
@@ -56,6 +61,7 @@ class Issue:
         with self.hub.changing():
             if body != self.body:
                 self.body, self.editor = body, user or self.author
+                self.bodies.append((time.time(), body))
                 self.touch(self.editor)
 
     def comment(self, user: str, text: str) -> Comment:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from ghapp.demo.standin import events
 from ghapp.demo.standin.gitstore import Conflict, Files
 from ghapp.demo.standin.issue import Issue
-from ghapp.demo.standin.records import CheckRun, Refusal, Review
+from ghapp.demo.standin.records import CheckRun, Json, Refusal, Review
 
 if TYPE_CHECKING:
     from ghapp.demo.standin.repository import Repository
@@ -40,6 +40,7 @@ class Pull(Issue):
         self.merge_commit: str | None = None
         self.merged_by: str | None = None
         self._queued: tuple[str, str, str] | None = None  # base, head, and the merge group's commit
+        self.merge_result: Json | None = None  # of the last asynchronous merge
         self._test_merges: dict[tuple[str, str], str | None] = {}
         self._sizes: dict[tuple[str, str], dict[str, int]] = {}
         super().__init__(repository, author, title)
@@ -48,6 +49,24 @@ class Pull(Issue):
     @property
     def merged(self) -> bool:
         return self.merge_commit is not None
+
+    @property
+    def queued(self) -> bool:
+        return self._queued is not None and self.state == "open"
+
+    @property
+    def stack(self) -> list[Pull]:
+        return next((each for each in self.repository.stacks if self in each), [])
+
+    @property
+    def target(self) -> str:
+        """The branch on which it will land, and whose rules bind it."""
+        return (self.stack or [self])[0].base
+
+    @property
+    def landing(self) -> list[Pull]:
+        """Those that merge when it does, from the bottom up."""
+        return [each for each in self.stack[: self.stack.index(self) + 1] if not each.merged] if self.stack else [self]
 
     @property
     def checks(self) -> list[CheckRun]:
@@ -98,6 +117,13 @@ class Pull(Issue):
             self.touch(user or self.author)
             events.pull_request(self, "edited", user or self.author, changes=changes)
 
+    def edit(self, body: str | None, *, user: str | None = None) -> None:
+        with self.hub.changing():
+            if body != self.body:
+                changes = {"body": {"from": self.body or ""}}
+                super().edit(body, user=user)
+                events.pull_request(self, "edited", user or self.author, changes=changes)
+
     def mark_ready(self) -> None:
         with self.hub.changing():
             self.draft = False
@@ -110,12 +136,15 @@ class Pull(Issue):
     def request_changes(self, user: str = "reviewer") -> Review:
         return self.review(user, "CHANGES_REQUESTED")
 
-    def review(self, user: str, state: str = "COMMENTED") -> Review:
+    def review(self, user: str, state: str = "COMMENTED", commit: str | None = None) -> Review:
+        """Of the head, unless the reviewer's page still showed an older `commit`."""
         with self.hub.changing():
             if user == self.author and state != "COMMENTED":
                 raise Refusal(422, "Can not approve or request changes on your own pull request")
             now = self.touch(user)
-            review = Review(id=self.hub.next_id(), user=user, state=state, commit_id=self.head, submitted_at=now)
+            review = Review(
+                id=self.hub.next_id(), user=user, state=state, commit_id=commit or self.head, submitted_at=now
+            )
             self.reviews.append(review)
             events.review(self, review, "submitted", user)
             return review
@@ -145,21 +174,33 @@ class Pull(Issue):
         with self.hub.changing():
             if self.state != "open":
                 raise Refusal(405, "Pull Request is not mergeable")
-            git, base, now = self.repository.git, self.repository.branches[self.base], self.hub.clock.stamp(user)
-            if self._queued and self._queued[:2] == (base, self.head):
-                sha = self._queued[2]
-            elif method == "rebase":
-                sha = git.rebase(self.head, base, now)
-            elif method == "squash":
-                tree = git.merged_tree(base, self.head)
-                sha = git.commit_tree(tree, [base], f"{self.title} (#{self.number})", user, now)
+            base, landing = self.repository.branches[self.target], self.landing
+            commits = self._land(base, user, method)
+            self.base_sha = base if self.base == self.target else self.base_sha
+            self.repository.push(self.target, commits[-1], user=user)
+            for pull, sha in zip(landing, commits, strict=True):
+                if not pull.merged:
+                    pull.mark_merged(sha, user)
+            for above in [each for each in self.stack if not each.merged]:
+                if above.base == self.branch:
+                    above.retarget(self.target, user)
+            return commits[-1]
+
+    def _land(self, base: str, user: str, method: Method) -> list[str]:
+        """The commit that merges each of `landing`."""
+        git, now, landing = self.repository.git, self.hub.clock.stamp(user), self.landing
+        if self._queued and self._queued[:2] == (base, self.head):
+            return [self._queued[2]] * len(landing)
+        if method == "merge":
+            return [self._merge([base, self.head], self._merge_message(), user)] * len(landing)
+        commits = [base]
+        for pull in landing:
+            if method == "rebase":
+                commits.append(git.rebase(pull.head, base, now))
             else:
-                sha = self._merge([base, self.head], self._merge_message(), user)
-            self.base_sha = base
-            self.repository.push(self.base, sha, user=user)
-            if not self.merged:
-                self.mark_merged(sha, user)
-            return sha
+                tree = git.merged_tree(base, pull.head)
+                commits.append(git.commit_tree(tree, commits[-1:], f"{pull.title} (#{pull.number})", user, now))
+        return commits[1:]
 
     def mark_merged(self, sha: str, user: str) -> None:
         self.merge_commit, self.merged_by = sha, user

@@ -1,11 +1,18 @@
 """The plain things that the stand-in keeps. People are logins, and times are seconds on its clock."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
 
 ACTIONS_BOT = "github-actions[bot]"
+
+
+def kind_of(request: str) -> str:
+    """`METHOD /path` without its names and numbers."""
+    unnamed = re.sub(r"/api/v3(/repos/[^/]+/[^/]+)?|(?<= )/[^/]+/[^/]+\.git", "", request)
+    return re.sub(r"(?<=/)(\d+|[0-9a-f]{40})\b|(?<=/collaborators/)[^/]+", "*", unnamed)
 
 
 class Refusal(Exception):
@@ -69,6 +76,7 @@ class CheckRun:
     text: str | None = None
     annotations: list[Json] = field(default_factory=list)
     actions: list[Json] = field(default_factory=list)
+    superseded: bool = False  # a newer workflow run has replaced its suite, so no branch rule counts it
 
 
 @dataclass(kw_only=True)
@@ -76,6 +84,17 @@ class Status:
     id: int
     context: str
     state: str
+    created_at: int
+    description: str | None = None
+    target_url: str | None = None
+
+
+@dataclass(kw_only=True)
+class WorkflowRun:
+    id: int
+    path: str
+    head_sha: str
+    conclusion: str | None
     created_at: int
 
 
@@ -96,7 +115,11 @@ class Exchange:
     @property
     def creates_content(self) -> bool:
         """Whether it counts towards GitHub's 80 content-creating requests a minute and 500 an hour."""
-        return self.method != "GET" and self.path.startswith("/api/v3/repos/")
+        return self.method != "GET" and self.path.startswith("/api/v3/repos") and self.status != 307
+
+    @property
+    def kind(self) -> str:
+        return kind_of(f"{self.method} {self.path}")
 
     def __str__(self) -> str:
         return f"{self.method} {self.path} {self.status}"

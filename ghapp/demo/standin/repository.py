@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ghapp.demo.standin import events
+from ghapp.demo.standin import events, rules
 from ghapp.demo.standin.access import ROLES, Installation
 from ghapp.demo.standin.gitstore import Files, GitStore
 from ghapp.demo.standin.issue import Issue
 from ghapp.demo.standin.pull import Pull
-from ghapp.demo.standin.records import CheckRun, Status
+from ghapp.demo.standin.records import ACTIONS_BOT, CheckRun, Json, Status, WorkflowRun
 
 if TYPE_CHECKING:
     from ghapp.demo.standin.hub import StandIn
@@ -22,10 +23,7 @@ class Repository:
     ) -> None:
         self.hub = hub
         self.id = hub.next_id()
-        self.full_name = full_name
-        self.owner, self.name = full_name.split("/")
-        self.url = f"{hub.url}/{full_name}"
-        self.api_url = f"{hub.api_url}/repos/{full_name}"
+        self._take_name(full_name)
         self.default_branch = default_branch
         self.private = private
         self.parent: Repository | None = None
@@ -35,12 +33,41 @@ class Repository:
         self.numbered: dict[int, Issue] = {}  # issues and pull requests share their numbers
         self.check_runs: list[CheckRun] = []
         self.statuses: dict[str, dict[str, Status]] = {}  # by commit, then context
-        # These four guard the default branch.
-        self.required_checks: list[str] = []  # by classic branch protection
-        self.ruleset_checks: list[str] = []  # by a ruleset
+        self.last_check_at = 0.0  # in real time
+        self.workflow_runs: list[WorkflowRun] = []
+        self.stacks: list[list[Pull]] = []  # each from the bottom up
+        self.merge_methods = ["merge", "squash", "rebase"]
+        # These guard the default branch: classic protection first, then rulesets.
+        self.required_checks: list[str] = []
         self.required_approvals = 0
         self.require_code_owners = False
-        hub.repositories[full_name.lower()] = self
+        self.require_linear_history = False
+        self.ruleset_checks: list[str] = []
+        self.rules: list[Json] = []
+
+    def _take_name(self, full_name: str) -> None:
+        self.full_name = full_name
+        self.owner, self.name = full_name.split("/")
+        self.url = f"{self.hub.url}/{full_name}"
+        self.api_url = f"{self.hub.api_url}/repos/{full_name}"
+        self.hub.repositories[full_name.lower()] = self
+
+    def rename(self, name: str) -> None:
+        with self.hub.changing():
+            self.hub.former_names[self.full_name.lower()] = self.hub.repositories.pop(self.full_name.lower())
+            self._take_name(f"{self.owner}/{name}")
+
+    def add_rule(self, kind: str, **parameters: object) -> None:
+        """One rule of a ruleset, as the API words it. Parameters that are left out take GitHub's defaults."""
+        whole = rules.DEFAULTS.get(kind, {}) | parameters
+        self.rules.append({"type": kind} | ({"parameters": whole} if whole else {}))
+
+    def stack(self, *pulls: Pull) -> None:
+        """Links them, from the bottom up, as one of GitHub's own stacks."""
+        with self.hub.changing():
+            self.stacks.append(list(pulls))
+            for pull in pulls:
+                events.pull_request(pull, "edited", pull.author, changes={})
 
     @property
     def installation(self) -> Installation | None:
@@ -181,9 +208,20 @@ class Repository:
             self.check_runs.append(run)
             return run
 
+    def supersede_workflow_checks(self, sha: str) -> None:
+        for run in self.check_runs:
+            run.superseded |= (run.head_sha, run.user) == (sha, ACTIONS_BOT)
+
+    def run_workflow(self, sha: str, path: str, conclusion: str | None) -> None:
+        with self.hub.changing():
+            now = self.hub.clock.now()
+            run = WorkflowRun(id=self.hub.next_id(), path=path, head_sha=sha, conclusion=conclusion, created_at=now)
+            self.workflow_runs.append(run)
+
     def set_status(self, sha: str, context: str, state: str) -> Status:
-        """Another service's commit status: pending, success, failure or error."""
+        """A commit status: pending, success, failure or error."""
         with self.hub.changing():
             status = Status(id=self.hub.next_id(), context=context, state=state, created_at=self.hub.clock.now())
             self.statuses.setdefault(sha, {})[context] = status
+            self.last_check_at = time.time()
             return status

@@ -62,7 +62,7 @@ def admit(change: Change, seen: Reviewed, everything: bool = False) -> None:
     conditions = replace(
         queries.conditions(change.state, change.facts, state.request),
         pull=pull,
-        wants_review=seen.wants_review,
+        unmet_rule=seen.unmet_rule,
         unmet_checks=seen.unmet_checks,
     )
     if state.asked is None:
@@ -246,7 +246,7 @@ def _end_without_applying(change: Change, name: str, previous: AtRest, result: A
     if refusal:
         _refuse(change, name, refusal)
     elif report.status == "failed":
-        _log(change, "failed", name, detail=_first_error(report))
+        _log(change, "failed", name, detail=report.first_error)
 
 
 def _end_apply(change: Change, name: str, applying: Applying, result: ApplyEnded) -> None:
@@ -271,7 +271,7 @@ def _end_apply(change: Change, name: str, applying: Applying, result: ApplyEnded
     change.edit(name, receipt=replace(row.receipt, succeeded=succeeded), done=(*row.done, dict(done)))
     event: AuditEvent = "failed" if not succeeded else "destroyed" if row.intent.destroy else "applied"
     counts = asdict(report.changes.counts) if report.changes else {}
-    more = {"approvers": row.receipt.approvers, "counts": counts, "detail": _first_error(report)}
+    more = {"approvers": row.receipt.approvers, "counts": counts, "detail": report.first_error}
     _log(change, event if result.end_known else "interrupted", name, **more)
 
 
@@ -294,10 +294,6 @@ def _after_apply(change: Change, name: str, result: ApplyEnded, succeeded: bool,
     keeps = blocked or change.state.kind == "pull"
     hold = replace(record.hold, stage="interrupted" if blocked else "applied") if keeps else None
     return replace(record, hold=hold, last_apply=last, generation=record.generation + 1)
-
-
-def _first_error(report: ComponentReport) -> str | None:
-    return next((each.summary for each in report.diagnostics if each.severity == "error"), None)
 
 
 def finish(change: Change, step: Finish) -> None:

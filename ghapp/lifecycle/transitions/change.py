@@ -61,7 +61,7 @@ class Change:
     def commit(self) -> str:
         """The one that people know the planned code by."""
         pull = self.state.pull
-        return (pull.phase == "merged" and self.facts.commit) or pull.head
+        return (pull.phase == "merged" and self.facts.branch_commit) or pull.head
 
     def log(self, event: AuditEvent, name: str, by: str, **more: Any) -> None:
         """The only place where an entry of the audit trail is made."""

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Asked, Facts
-from ghapp.lifecycle.pull import BRANCH, Intent, PullState, Row
+from ghapp.lifecycle.pull import BRANCH, Intent, PullState, Row, Unlocking
 from ghapp.lifecycle.records import StateRecord
-from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, Planned, Released, Unready
+from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, Released, Unready
 from ghapp.lifecycle.steps import ForceUnlock, Obey, Unlocked
 from ghapp.lifecycle.transitions import planning
 from ghapp.lifecycle.transitions.change import Change
@@ -228,10 +228,8 @@ def _unlock(change: Change, asked: Asked, command: Command) -> Notice:
     for name, row in list(change.rows.items()):
         if row.state_id in states and isinstance(row.state, Interrupted | Unready | ApplyFailed):
             change.move(name, NotPlanned())
-        elif (
-            name in command.names and isinstance(row.state, Planned) and row.state.report.deleted and state.merge_taken
-        ):
-            change.move(name, Released(row.state.report), refusal=None, intent=Intent())
+        elif name in command.names and (left := queries.can_be_left_standing(state, facts, row)):
+            change.move(name, Released(left), refusal=None, intent=Intent())
             names.append(name)
     rows = (row for row in change.rows.values() if not command.names or row.name in command.names)
     holders = {found.number for row in rows if (found := queries.holder(state, facts, row.state_id))}
@@ -241,10 +239,18 @@ def _unlock(change: Change, asked: Asked, command: Command) -> Notice:
 def begin_force_unlock(change: Change, step: ForceUnlock) -> None:
     """Answered before it runs: were it repeated after a crash, it could clear a lock that has been taken since."""
     _mark_answered(change, step.comment_id)
+    change.set(unlocking=Unlocking(step.comment_id, step.name, change.facts.lease))
+
+
+def abandon_force_unlock(change: Change) -> None:
+    if unlocking := change.state.unlocking:
+        change.reply(unlocking.comment_id, notice("commands.unlock_interrupted", name=unlocking.name))
+        change.set(unlocking=None)
 
 
 def end_force_unlock(change: Change, result: Unlocked) -> None:
     step, name = result.step, result.step.name
+    change.set(unlocking=None)
     if result.error is not None:
         change.reply(step.comment_id, notice("commands.state_not_unlocked", name=name, error=result.error))
         return

@@ -78,7 +78,7 @@ def release(change: Change, step: Release) -> None:
             newer = record.merge is None or record.merge in facts.contains
             # Nothing was applied, so the code does not come to count as approved for healing.
             last = record.last_apply and replace(record.last_apply, whole=True)
-            record = replace(record, hold=None, last_apply=last, merge=facts.commit if newer else record.merge)
+            record = replace(record, hold=None, last_apply=last, merge=facts.branch_commit if newer else record.merge)
         if record != before:
             change.keep(name, record)
         if (record.hold, record.generation) != (before.hold, before.generation):

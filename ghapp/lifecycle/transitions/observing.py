@@ -7,7 +7,7 @@ from ghapp.lifecycle.facts import Source
 from ghapp.lifecycle.pull import Intent, Row
 from ghapp.lifecycle.states import Applying, AtRest, Interrupted, NotPlanned, Planning, Queued, lease_of
 from ghapp.lifecycle.steps import Finish, Observed, Reviewed, Stalled, Stopped
-from ghapp.lifecycle.transitions import applying, planning, publishing
+from ghapp.lifecycle.transitions import applying, commands, planning, publishing
 from ghapp.lifecycle.transitions.change import Change
 from ghapp.model.notice import notice
 from ghapp.model.report import ComponentReport, Progress
@@ -44,6 +44,7 @@ def observe(change: Change, observed: Observed) -> None:
 
 def stop(change: Change, stopped: Stopped) -> None:
     """Whatever has changed nothing can simply be done again."""
+    commands.abandon_force_unlock(change)
     state = change.rows[stopped.name].state
     if isinstance(state, Planning):
         change.move(stopped.name, NotPlanned(state.previous))
@@ -54,6 +55,8 @@ def stop(change: Change, stopped: Stopped) -> None:
 
 def _recover(change: Change) -> None:
     """An apply that lost its worker is never run again."""
+    if change.state.unlocking and change.state.unlocking.lease != change.facts.lease:
+        commands.abandon_force_unlock(change)
     for name, row in list(change.rows.items()):
         state = row.state
         if lease_of(state) in (None, change.facts.lease):

@@ -101,7 +101,9 @@ def conclude_waiting(change: Change) -> None:
 def _conclude(change: Change, name: str, planning: Planning, report: ComponentReport) -> None:
     previous, basis = planning.previous, replace(planning.basis, at=change.facts.now)
     state = planned(change, report, planning.lacks, basis)
-    if isinstance(state, Unchanged) and isinstance(previous, Applied | Unready):
+    if change.facts.refresh and previous and type(previous) is type(state) and _alike(previous.report, state.report):
+        state = replace(previous, basis=basis)  # so that the comment needs no edit
+    elif isinstance(state, Unchanged) and isinstance(previous, Applied | Unready):
         if isinstance(previous, Unready) or set(report.unprotected) <= set(previous.report.unprotected):
             state = replace(previous, basis=basis)
     elif isinstance(state, PlanFailed) and isinstance(previous, PlanFailed) and previous.basis.code == basis.code:
@@ -113,6 +115,11 @@ def _conclude(change: Change, name: str, planning: Planning, report: ComponentRe
             state, report=replace(report, difference=between(previous.report.changes, report.changes, "previous"))
         )
     change.move(name, state, refusal=None)
+
+
+def _alike(one: ComponentReport, other: ComponentReport) -> bool:
+    incidental = ("timings", "age", "relay", "difference", "divergence")
+    return replace(one, **{name: getattr(other, name) for name in incidental}) == other
 
 
 def _still_failed(change: Change, failed: ApplyFailed, plan: ComponentReport) -> bool:

@@ -1,5 +1,6 @@
 """Somebody is told of a merge that was not applied in full. An edit to the summary would notify no one."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ghapp.lifecycle import queries
@@ -9,6 +10,7 @@ from ghapp.lifecycle.states import ApplyFailed, Interrupted, PlanFailed, Release
 from ghapp.lifecycle.steps import ReportMerge
 from ghapp.lifecycle.transitions.change import Change
 from ghapp.lifecycle.view.advice import advise
+from ghapp.model.changes import Action
 from ghapp.model.notice import Notice, notice
 
 MERGE = 0  # stands for the merge where a reply names the comment that it answers
@@ -24,7 +26,8 @@ def report_merge(change: Change, _: ReportMerge) -> None:
     people = [user for user in dict.fromkeys((pull.merged_by, pull.author)) if user and not user.endswith("[bot]")]
     applied = [] if advice.obstacle else [name for name, row in state.rows.items() if row.receipt and row.finished]
     causes = [advice.obstacle] if advice.obstacle else list(_causes(state, facts))[:CAUSES_GIVEN]
-    opening = notice("pulls.merge_not_applied", people=people, applied=applied)
+    done = sum((Counter(each) for row in state.rows.values() for each in row.done), Counter[Action]())
+    opening = notice("pulls.merge_not_applied", people=people, applied=applied, counts=dict(done))
     change.reply(MERGE, opening, *causes, *advice.alerts, *advice.next_steps, after_summary=True)
 
 
@@ -39,9 +42,16 @@ def _causes(state: PullState, facts: Facts) -> Iterator[Notice]:
 def _cause(state: PullState, facts: Facts, row: Row) -> Notice | None:
     match row.state:
         case PlanFailed(report) | ApplyFailed(report) | Unready(report) | Interrupted(report):
-            errors = (each.summary for each in report.diagnostics if each.severity == "error")
-            return notice("pulls.merge_failure", began=report.progress is not None, error=next(errors, None))
+            stage = "ready" if isinstance(row.state, Unready) else "apply" if report.progress else "plan"
+            error = report.first_error
+            why = None if error else next(iter(report.notices), None)
+            return notice("pulls.merge_failure", stage=stage, error=error, why=why, notes=_notes(state, row))
         case Released():
             return notice("pulls.unmanaged", branch=state.pull.base, finished=False)
-    hindrance = state.advice.notes.get(row.name, ())
-    return row.refusal or next(iter(hindrance), notice("pulls.merge_left"))
+    if row.refusal and row.refusal.code == "gates.unapproved":  # the next steps say what to do about it
+        return notice("pulls.merge_unapproved", missing=row.refusal.facts["missing"])
+    return row.refusal or next(iter(_notes(state, row)), notice("pulls.merge_left"))
+
+
+def _notes(state: PullState, row: Row) -> list[Notice]:
+    return list(state.advice.notes.get(row.name, ()))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import Advice, PullState, Row
-from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, PlanFailed, Planned, Released, plan_to_apply
+from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, PlanFailed, Released, plan_to_apply
 from ghapp.lifecycle.view import approvals, drift
 from ghapp.model.notice import Notice, notice
 from ghapp.policy import gates
@@ -81,7 +81,9 @@ class _Prospect:
             yield notice("pulls.includes_unapplied", numbers=list(known.unapplied), coauthors=coauthors)
         if known.later_code and plan_to_apply(row.state):
             yield notice("pulls.later_code", commit=facts.commit)
-        if self._merged and isinstance(row.state, Planned) and row.state.report.deleted and not facts.not_applied:
+        if known.source.affected.deleted and isinstance(row.state, PlanFailed):
+            yield notice("pulls.restore_to_mend")
+        if queries.can_be_left_standing(self._state, facts, row) and not facts.not_applied:
             yield notice("pulls.keep_deleted", name=name)
         for said in row.state.report.notices if isinstance(row.state, ApplyFailed | Interrupted) else ():
             if said.code == "stack.state_locked":
@@ -105,9 +107,11 @@ class _Prospect:
     def next_steps(self) -> Iterator[Notice]:
         state, facts = self._state, self._facts
         failed = (row for row in state.rows.values() if isinstance(row.state, PlanFailed | ApplyFailed))
-        if names := [row.name for row in failed if not plan_to_apply(row.state)]:
+        mendable = (row for row in failed if not queries.can_be_left_standing(state, facts, row))
+        if names := [row.name for row in mendable if not plan_to_apply(row.state)]:
             yield notice("pulls.plan_again", names=names, merged=self._merged)
         if facts.not_applied:
+            yield from self._reviews_needed() if facts.awaits_stack else ()
             released = (row.state.report for row in state.rows.values() if isinstance(row.state, Released))
             if self._pending or any(each.status in ("changes", "waiting") for each in released):
                 yield facts.not_applied

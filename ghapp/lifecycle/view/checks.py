@@ -36,6 +36,7 @@ class Verdict(NamedTuple):
     title: str | None = None
     summary: Notice | None = None
     of_merge: bool = False  # it goes on the merge commit, rather than on the head
+    retitled: bool = True  # a new title is reason enough to post it again
 
     @property
     def key(self) -> str:
@@ -47,28 +48,38 @@ def checks(state: PullState, facts: Facts) -> Iterator[Verdict]:
         running = (name for name, posted in state.checks.items() if posted.open_run)
         yield from (Verdict(name, "cancelled", "Closed", notice("checks.closed")) for name in running)
         return
-    yield _plan_check(state)
-    if state.kind == "merge_group":
-        # Its pull requests had their approvals, or they could not have joined the queue.
-        wanted = _apply_check(state), Verdict(APPROVAL_CHECK, "success", "Approved", notice("checks.approved"))
-        yield from (each for each in wanted if each and each.name in facts.required_checks)
-        return
-    if facts.not_applied is None:
-        yield from filter(None, (_approval_check(state, facts), _apply_check(state)))
+    found: list[Verdict | None] = [_plan_check(state)]
+    if facts.not_applied is None or facts.awaits_stack or state.kind == "merge_group":
+        found += [_approval_check(state, facts), _apply_check(state)]
+    yield from (each for each in found if each and _is_worth_a_write(state, facts, each.name))
     if check := _merge_commit_check(state, facts):
         yield check
 
 
+def _is_worth_a_write(state: PullState, facts: Facts, name: str) -> bool:
+    posted = state.checks.get(name)
+    if name in facts.required_checks or (posted and posted.head == state.pull.head):
+        return True
+    return facts.in_use if name == PLAN_CHECK else state.kind == "pull" and bool(state.rows)
+
+
 def _approval_check(state: PullState, facts: Facts) -> Verdict | None:
     rows = state.rows.values()
-    unplanned = state.advice.obstacle or any(isinstance(row.state, NotPlanned | Planning) for row in rows)
-    if unplanned or state.pull.phase != "open":
+    if state.advice.obstacle or any(isinstance(row.state, NotPlanned | Planning) for row in rows):
         return None
     # Nobody can approve the destroy of a deleted root until it has been asked for.
-    plans = (row for row in rows if (plan := plan_to_apply(row.state)) and (row.intent.destroy or not plan.deleted))
-    candidates = [queries.candidate(state, facts, row) for row in plans]
-    if why := next(approvals.lacking(queries.prospective(state, facts), candidates), None):
-        return Verdict(APPROVAL_CHECK, "action_required", "Needs approval", why)
+    plans = {
+        row.name: plan
+        for row in rows
+        if (plan := plan_to_apply(row.state)) and (row.intent.destroy or not plan.deleted)
+    }
+    if state.kind == "merge_group":
+        if differing := [name for name, plan in plans.items() if facts.approved.get(name, plan.digest) != plan.digest]:
+            return Verdict(APPROVAL_CHECK, "failure", "Needs approval", notice("checks.queued_plan", names=differing))
+    else:
+        candidates = [queries.candidate(state, facts, state.rows[name]) for name in plans]
+        if why := next(approvals.lacking(queries.prospective(state, facts), candidates), None):
+            return Verdict(APPROVAL_CHECK, "action_required", "Needs approval", why)
     return Verdict(APPROVAL_CHECK, "success", "No approval is missing", notice("checks.approved"))
 
 
@@ -82,7 +93,8 @@ def _merge_commit_check(state: PullState, facts: Facts) -> Verdict | None:
         facts.obstacle or not all(row.finished for row in state.rows.values())
     ):
         return Verdict(APPLY_CHECK, "failure", "Not applied", said, of_merge=True)
-    done = Verdict(APPLY_CHECK, "success", "Nothing is left to apply", said, of_merge=True)
+    title = "Left unapplied, by choice" if queries.unapplied(state) else "Nothing is left to apply"
+    done = Verdict(APPLY_CHECK, "success", title, said, of_merge=True)
     return done if done.key in state.checks or any(row.receipt for row in state.rows.values()) else None
 
 
@@ -97,7 +109,10 @@ def _plan_check(state: PullState) -> Verdict:
     # A failed apply had a good plan; that failure belongs to the other check.
     reports = (each.report for each in states if isinstance(each, PlanFailed | Released))
     unplanned = (each.status == "failed" and not each.progress for each in reports)
-    return Verdict(PLAN_CHECK, "failure" if any(unplanned) else "success")
+    applied = any(
+        row.receipt and row.receipt.commit in (state.pull.head, state.pull.merge_commit) for row in state.rows.values()
+    )
+    return Verdict(PLAN_CHECK, "failure" if any(unplanned) else "success", retitled=not applied)
 
 
 def _apply_check(state: PullState) -> Verdict | None:

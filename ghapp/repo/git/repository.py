@@ -112,6 +112,10 @@ class Git:
         patch = self._run("diff-tree", *_DIFF, "--end-of-options", old, new, "--").stdout
         return hashlib.sha256(_POSITIONS.sub(b"@", patch)).hexdigest()
 
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        listed = self._run("diff-tree", "-r", "-z", "--name-only", "--no-renames", "--end-of-options", old, new, "--")
+        return listed.stdout.decode(errors="replace").split("\0")[:-1]
+
     def before_merge(self, merge_commit: str, head: str) -> str:
         """The branch just before the pull request with this head landed on it, by merge, squash or rebase."""
         merge_commit, head = self._commit(merge_commit), self._commit(head)

@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from ghapp.github.publisher import is_tampering
 from ghapp.policy.commands import parse
+from ghapp.reconcile.merge_group import queued_number
 from ghapp.store.sql.database import Site
 
 Kind = Literal["pull", "react", "push", "rerun", "merge_group", "drift", "sweep"]
 
-_PULL_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review", "converted_to_draft", "closed")
+_PULL_ACTIONS = ("opened", "synchronize", "reopened", "ready_for_review", "converted_to_draft", "stacked", "closed")
 
 
 class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -26,6 +27,7 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
     branch: str = ""
     base: str = ""
     head: str = ""
+    queued: int | None = None  # the pull request that a merge group adds
 
     @property
     def lane(self) -> str:
@@ -54,7 +56,10 @@ def jobs_for(event: str, payload: dict[str, Any], site: Site, app_id: int) -> li
         case "merge_group" if action == "checks_requested":
             group = payload["merge_group"]
             branch = group["base_ref"].removeprefix("refs/heads/")
-            return [Job(kind="merge_group", site=site, branch=branch, base=group["base_sha"], head=group["head_sha"])]
+            base, head = group["base_sha"], group["head_sha"]
+            return [
+                Job(kind="merge_group", site=site, branch=branch, base=base, head=head, queued=queued_number(group))
+            ]
     return []
 
 

@@ -16,6 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from ghapp.execute.workspace import Workspace
 from ghapp.github.api import Refused, Unavailable
 from ghapp.github.app import App
+from ghapp.github.checks import CheckRuns
 from ghapp.github.drift_issue import DriftIssue
 from ghapp.github.publisher import Publisher
 from ghapp.github.repository import Repository
@@ -24,7 +25,7 @@ from ghapp.lifecycle.steps import Step
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.notice import notice
 from ghapp.model.pulls import Pull
-from ghapp.reconcile.base_moves import concerned
+from ghapp.reconcile.base_moves import behind_a_merge, concerned
 from ghapp.reconcile.branch import BranchHost, next_round
 from ghapp.reconcile.code import fetch
 from ghapp.reconcile.context import JobContext
@@ -33,6 +34,7 @@ from ghapp.reconcile.merge_group import MergeGroupHost
 from ghapp.reconcile.pull import PullHost
 from ghapp.retry import pause
 from ghapp.server import isolation, logs
+from ghapp.server.jobs.budget import SharedBudget
 from ghapp.server.jobs.failures import is_outage, is_worth_retrying
 from ghapp.server.jobs.job import Job, Kind
 from ghapp.server.jobs.journal import StoreJournal
@@ -113,6 +115,8 @@ class Runner:
 
     def _dispatch(self, job: Job) -> None:
         site = job.site
+        if site and job.attempt:  # it may have been renamed since
+            site = next(iter(self._database.sites(tables.repositories.c.id == site.id)), site)
         if site is None:
             Sweep(self._settings, self._database, self.queue, self._app).run()
         elif not self._settings.serves(site.name):
@@ -125,11 +129,12 @@ class Runner:
             self._wake(job, [row.number for row in self._database.unfinished(site.id) if row.head == job.head])
         elif job.kind == "react":
             github = self._github(site)
-            if job.user and github.can_write(job.user):
+            if job.user and github.api.budget.allows("progress") and github.can_write(job.user):
                 github.react(job.comment)
         elif job.kind == "merge_group":
             with self._context(job, site) as context:
-                _to_its_end(MergeGroupHost(context, job.branch, job.base, job.head).advance())
+                queued = context.store.load(job.queued) if job.queued else None
+                _to_its_end(MergeGroupHost(context, job.branch, job.base, job.head, queued).advance())
         else:
             with self._context(job, site) as context:
                 loop = _to_its_end(BranchHost(context, DriftIssue(context.github, self._app.login)).advance())
@@ -143,7 +148,12 @@ class Runner:
                 blocked = [row.number for row in rows if row.blocked]
                 numbers = concerned(context, job.base, job.head, [row.number for row in rows], blocked)
                 # The push may be a merge whose own event is lost.
-                numbers.update(out_of_date(rows, context.github.open_heads()))
+                heads = context.github.open_heads()
+                gone = (row for row in rows if row.number not in heads)
+                merged = [
+                    row.number for row in gone if row.phase == "merged" or context.github.pull(row.number).merge_commit
+                ]
+                numbers = (numbers - behind_a_merge(context, merged)).union(out_of_date(rows, heads))
             self._wake(job, sorted(numbers))
 
     def _wake(self, job: Job, numbers: list[int]) -> None:
@@ -170,6 +180,9 @@ class Runner:
         with self._context(job, site, superseded) as context:
             host = self._pull_host(job, context)
             if not host.is_over:
+                budget = context.github.api.budget
+                if not (budget.allows("refresh") or budget.allows(host.purpose())):
+                    raise Unavailable("The writes that GitHub allows this hour are kept for applies.", LONGEST_PAUSE)
                 _to_its_end(host.advance())
         self._database.cover_nudges(site.id, job.number, asked)
 
@@ -178,7 +191,9 @@ class Runner:
         return PullHost(context, publisher, job.user)
 
     def _github(self, site: Site) -> Repository:
-        return Repository(self._settings.api_url, self._app.for_repository(site.installation, site.id), site.name)
+        token, limit = self._app.for_repository(site.installation, site.id), self._settings.writes_per_hour
+        budget = SharedBudget(self._database, site.installation, limit) if limit else None
+        return Repository(self._settings.api_url, token, site.name, budget=budget)
 
     @contextmanager
     def _context(self, job: Job, site: Site, superseded: Callable[[], bool] = lambda: False) -> Iterator[JobContext]:
@@ -208,7 +223,7 @@ class Runner:
         watcher = threading.Thread(target=copy_context().run, args=(self._watch, workspace, journal, superseded, over))
         watcher.start()
         try:
-            yield JobContext(github=github, store=store, workspace=workspace)
+            yield JobContext(github=github, checks=CheckRuns(github, settings.app_id), store=store, workspace=workspace)
         finally:
             over.set()
             watcher.join()

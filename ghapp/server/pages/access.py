@@ -5,10 +5,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
+from urllib.parse import quote
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache, cachedmethod
 
-from ghapp.github.api import Refused
+from ghapp.github.api import Api, Refused
 from ghapp.github.app import App
 from ghapp.github.repository import Repository
 from ghapp.server.settings import Settings
@@ -32,13 +33,28 @@ class Access:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
         self._app = App(settings.api_url, settings.app_id, settings.private_key)
-        self._answers: LRUCache[tuple[str, Site | None], Answer] = LRUCache(100_000)
+        self._answers: LRUCache[tuple[str, Site], Answer] = LRUCache(100_000)
+        self._ids: TTLCache[object, int | None] = TTLCache(10_000, RECHECK_SECONDS)
         self._lock = threading.Lock()
 
     def find(self, login: str, name: str) -> Site | None:
         """A repository that was deleted and made again has two rows, and only one of them is GitHub's today."""
-        asked: list[Site | None] = [site for site in self._served() if site.name.lower() == name.lower()] or [None]
-        return next((site for site in asked if self._allows(login, site, RECHECK_SECONDS)), None)
+        served = self._served()
+        named = [site for site in served if site.name.lower() == name.lower()]
+        if not named:
+            renamed = self._id_of(name.lower())
+            named = [site for site in served if site.id == renamed]
+        return next((site for site in named if self._allows(login, site, RECHECK_SECONDS)), None)
+
+    @cachedmethod(lambda self: self._ids, lock=lambda self: self._lock)
+    def _id_of(self, name: str) -> int | None:
+        """Old comments link to a repository's former name, which GitHub still follows."""
+        path = f"/repos/{quote(name)}"
+        try:
+            installation = self._app.api.get(f"{path}/installation")["id"]
+            return int(Api(self._settings.api_url, self._app.for_listing(installation)).get(path)["id"])
+        except Refused:
+            return None
 
     def visible(self, login: str) -> list[Site]:
         sites = sorted(self._served(), key=lambda site: site.name.lower())
@@ -49,7 +65,7 @@ class Access:
     def _served(self) -> list[Site]:
         return [site for site in self._database.sites() if self._settings.serves(site.name)]
 
-    def _allows(self, login: str, site: Site | None, refusal_seconds: int) -> bool:
+    def _allows(self, login: str, site: Site, refusal_seconds: int) -> bool:
         now = time.monotonic()
         with self._lock:
             answer = self._answers.get((login, site))
@@ -59,11 +75,8 @@ class Access:
                 self._answers[login, site] = answer
         return answer.allowed
 
-    def _ask(self, login: str, site: Site | None) -> bool:
+    def _ask(self, login: str, site: Site) -> bool:
         try:
-            if site is None:
-                self._app.api.get("/app")  # so that an outage does not tell a missing name from a forbidden one
-                return False
             hub = Repository(self._settings.api_url, self._app.for_listing(site.installation), site.name)
             # The name may have passed to another repository, whose writers have no claim on this one's plans.
             return hub.can_write(login) and hub.api.get(hub.path)["id"] == site.id

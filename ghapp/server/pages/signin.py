@@ -13,7 +13,7 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from werkzeug import Response
 from werkzeug.utils import redirect
 
-from ghapp.github.api import Api, FixedToken, Unavailable, web_url
+from ghapp.github.api import TIMEOUT_SECONDS, Api, FixedToken, Unavailable, authorities, web_url
 from ghapp.model.errors import PlanpostError
 from ghapp.server.settings import Settings
 from ghapp.server.setup.manifest import CALLBACK_PATH
@@ -91,8 +91,9 @@ class SignIn:
             "code_verifier": verifier,
         }
         url = f"{self._github}/login/oauth/access_token"
+        headers, trusted = {"Accept": "application/json"}, authorities(self._settings.api_url) or True
         try:
-            answer = requests.post(url, form, headers={"Accept": "application/json"}, timeout=15).json()
+            answer = requests.post(url, form, headers=headers, timeout=TIMEOUT_SECONDS, verify=trusted).json()
         except requests.RequestException as error:
             raise Unavailable(f"GitHub did not answer the sign-in: {type(error).__name__}") from None
         if "access_token" in answer:

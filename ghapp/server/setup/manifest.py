@@ -16,7 +16,7 @@ from dotenv import dotenv_values
 from flask import Flask, Response, abort, make_response, render_template, request, url_for
 from jinja2 import PackageLoader
 
-from ghapp.github.api import Api, web_url
+from ghapp.github.api import Api, FixedToken, web_url
 from ghapp.github.permissions import EVENTS, OPTIONAL_PERMISSIONS, PERMISSIONS
 from ghapp.model.errors import PlanpostError
 from ghapp.server.settings import Reader, read_file
@@ -161,7 +161,7 @@ class Flow:
             try:
                 # The code works once, so the App is kept for a reload if it cannot be saved.
                 conversion = f"/app-manifests/{quote(request.args['code'], safe='')}/conversions"
-                self.app = self.app or Api(self._registration.api_url, None).send("POST", conversion)
+                self.app = self.app or Api(self._registration.api_url, FixedToken("")).send("POST", conversion)
                 if not self._saved:
                     self._save(self.app)
                     self._saved = True

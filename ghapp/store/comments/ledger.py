@@ -146,16 +146,12 @@ class Ledger:
             ) from None
 
     def _find(self) -> dict[str, Any] | None:
-        github = self._github
+        def is_ledger(raw: dict[str, Any]) -> bool:
+            return bool(raw["title"] == TITLE or (raw.get("body") or "").startswith(MARKER))
+
+        labelled = self._github.own_issue(self._login, is_ledger, labels=LABEL)
         # Anyone who can triage can remove the label, so an apply job does not take its absence for an answer.
-        for narrowed in ({"labels": LABEL}, {}) if self.writable else ({"labels": LABEL},):
-            for raw in github.api.pages(
-                f"{github.path}/issues", creator=self._login, state="all", direction="asc", **narrowed
-            ):
-                named = raw["title"] == TITLE or (raw.get("body") or "").startswith(MARKER)
-                if named and "pull_request" not in raw and raw["user"]["login"] == self._login:
-                    return dict(raw)
-        return None
+        return labelled or (self._github.own_issue(self._login, is_ledger) if self.writable else None)
 
     def _read(self, issue: dict[str, Any]) -> None:
         editor = self._github.other_editor(comment_from(issue))

@@ -163,7 +163,7 @@ class CommentStore(LedgerStore):
     def seal(self, text: str) -> str:
         if self._refusal:  # before the evidence is written over
             log.warning("%s", notices.markdown(self._refusal))
-            self._publisher.github.comment(self._publisher.number, notices.markdown(self._refusal))
+            self._publisher.reply(f"record {self._publisher.summary.at}", self._refusal)
             self._refusal = None
         return super().seal(text)
 

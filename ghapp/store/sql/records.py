@@ -126,7 +126,7 @@ class SqlStore:
             "merge_pending": state.merge_pending,
             "busy": state.busy,
             "blocked": state.advice.obstacle is not None,
-            "ended": pull.phase != "open" and not state.busy and not state.live_states,
+            "ended": state.has_ended,
             "saved_at": time.time(),
         }
         if known is None or replace(state, rows={}) != replace(known.state, rows={}):

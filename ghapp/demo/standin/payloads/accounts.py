@@ -78,6 +78,19 @@ def app(hub: StandIn, bot: str) -> Json:
     }
 
 
+def team(hub: StandIn, name: str) -> Json:
+    """`name` is `org/slug`."""
+    url, slug = f"{hub.api_url}/teams/{hub.id_of(name)}", name.partition("/")[2]
+    return {
+        **node("T", hub.id_of(name)),
+        **dict.fromkeys(("name", "slug"), slug),
+        **dict.fromkeys(("url", "html_url", "members_url", "repositories_url"), url),
+        **dict.fromkeys(("description", "parent")),
+        "permission": "pull",
+        "type": "organization",
+    }
+
+
 def installation(hub: StandIn, installation: Installation) -> Json:
     account = user(hub, installation.owner)
     return {

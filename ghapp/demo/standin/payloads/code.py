@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 from ghapp.demo.standin.clock import iso
 from ghapp.demo.standin.gitstore import Commit, Entry, email
+from ghapp.demo.standin.payloads import accounts
 from ghapp.demo.standin.payloads.accounts import app, node, user
-from ghapp.demo.standin.records import CheckRun, Json, Status
+from ghapp.demo.standin.records import CheckRun, Json, Status, WorkflowRun
 
 if TYPE_CHECKING:
     from ghapp.demo.standin.repository import Repository
@@ -115,8 +116,32 @@ def status(repository: Repository, sha: str, status: Status) -> Json:
         "context": status.context,
         "state": status.state,
         "url": f"{repository.api_url}/statuses/{sha}",
-        **dict.fromkeys(("description", "target_url", "avatar_url")),
+        "description": status.description,
+        "target_url": status.target_url,
+        "avatar_url": None,
         **dict.fromkeys(("created_at", "updated_at"), iso(status.created_at)),
+    }
+
+
+def workflow_run(repository: Repository, run: WorkflowRun) -> Json:
+    url, links = f"{repository.api_url}/actions/runs/{run.id}", "jobs logs check_suite artifacts cancel rerun workflow"
+    return {
+        **node("WFR", run.id),
+        "path": run.path,
+        "workflow_id": repository.hub.id_of(f"workflow {repository.id} {run.path}"),
+        "head_sha": run.head_sha,
+        "status": "completed" if run.conclusion else "in_progress",
+        "conclusion": run.conclusion,
+        "event": "pull_request",
+        "display_title": run.path,
+        "run_number": 1,
+        "pull_requests": _pulls(repository, run.head_sha),
+        "url": url,
+        "html_url": f"{repository.url}/actions/runs/{run.id}",
+        **{f"{name}_url": f"{url}/{name}" for name in links.split()},
+        **dict.fromkeys(("head_branch", "head_commit")),
+        **dict.fromkeys(("repository", "head_repository"), accounts.repository(repository)),
+        **dict.fromkeys(("created_at", "updated_at"), iso(run.created_at)),
     }
 
 

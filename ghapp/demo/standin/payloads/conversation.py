@@ -124,6 +124,28 @@ def pull(pull: Pull) -> Json:
         "auto_merge": None,
         "requested_reviewers": [],
         "requested_teams": [],
+        **({"stack": _place_in_stack(pull)} if pull.stack else {}),
+    }
+
+
+def _place_in_stack(pull: Pull) -> Json:
+    pulls, repository = pull.stack, pull.repository
+    base = {"ref": pull.target, "sha": repository.branches[pull.target]}
+    number = repository.stacks.index(pulls) + 1
+    return {"id": pulls[0].id, "number": number, "size": len(pulls), "position": pulls.index(pull) + 1, "base": base}
+
+
+def stack(pulls: list[Pull]) -> Json:
+    first = pulls[0]
+    number = _place_in_stack(first)["number"]
+    return {
+        **node("S", first.id),
+        "number": number,
+        "url": f"{first.repository.api_url}/stacks/{number}",
+        "base": {"ref": first.target},
+        "open": any(each.state == "open" for each in pulls),
+        "created_at": iso(first.created_at),
+        "pull_requests": [pull(each) for each in pulls],
     }
 
 

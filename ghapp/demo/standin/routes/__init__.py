@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from ghapp.demo.standin.routes import (
     git,
     graphql,
     issues,
+    merges,
     pages,
     pulls,
     registration,
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from ghapp.demo.standin.hub import StandIn
 
 # Importing these adds their routes to `api`.
-__all__ = ["application", "apps", "checks", "issues", "pulls", "repositories"]
+__all__ = ["application", "apps", "checks", "issues", "merges", "pulls", "repositories"]
 
 API_VERSION = "2022-11-28"
 
@@ -57,6 +59,8 @@ def _error(status: int, message: str) -> Response:
 def _injected(fault: Fault) -> Response:
     response = _error(fault.status or 500, fault.message)
     response.headers.update(fault.headers)
+    if fault.body:
+        response.set_data(json.dumps(fault.body))
     return response
 
 

@@ -55,6 +55,7 @@ def create_token(id: int) -> tuple[Json, int]:
         permissions=permissions | {"metadata": "read"},
         repositories=_narrowed(installation, sent),
         expires=time.time() + hub().token_lifetime,
+        known_from=time.time() + hub().token_lag,
         installation=installation,
     )
     token = server_token(hub().app.id)

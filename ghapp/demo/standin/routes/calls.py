@@ -24,6 +24,8 @@ View = Callable[..., ResponseReturnValue]
 
 api = Blueprint("api", __name__)
 
+_REPOSITORY_PATHS = ("/repos/<owner>/<name>", "/repositories/<int:repository_id>")
+
 
 def hub() -> StandIn:
     standin: StandIn = current_app.extensions["standin"]
@@ -37,24 +39,44 @@ def codes() -> dict[str, Any]:
 
 
 def route(method: str, rule: str) -> Callable[[View], View]:
-    """Runs a view under the lock. One whose rule has `<owner>/<name>` is given that repository first."""
+    """Runs a view under the lock. One whose rule has `<owner>/<name>` is given that repository first.
+
+    A repository's former name redirects to its id.
+    """
 
     def register(view: View) -> View:
         @wraps(view)
         def locked(**arguments: Any) -> ResponseReturnValue:
             with hub().changing():
-                if "owner" in arguments:
-                    return view(find_repository(arguments.pop("owner"), arguments.pop("name")), **arguments)
-                return view(**arguments)
+                if "repository_id" in arguments:
+                    return view(_by_id(arguments.pop("repository_id")), **arguments)
+                if "owner" not in arguments:
+                    return view(**arguments)
+                owner, name = arguments.pop("owner"), arguments.pop("name")
+                repository = find_repository(owner, name)
+                if repository.name.lower() != name.lower():
+                    return _moved(f"/repos/{owner}/{name}", repository)
+                return view(repository, **arguments)
 
-        api.add_url_rule(rule.replace("/repos/~", "/repos/<owner>/<name>"), view_func=locked, methods=[method])
+        for form in dict.fromkeys(rule.replace("/repos/~", each) for each in _REPOSITORY_PATHS):
+            api.add_url_rule(form, view_func=locked, methods=[method])
         return view
 
     return register
 
 
 def find_repository(owner: str, name: str) -> Repository:
-    return found(hub().repositories.get(f"{owner}/{name}".lower()))
+    key = f"{owner}/{name}".lower()
+    return found(hub().repositories.get(key) or hub().former_names.get(key))
+
+
+def _by_id(id: int) -> Repository:
+    return found(next((each for each in hub().repositories.values() if each.id == id), None))
+
+
+def _moved(path: str, repository: Repository) -> ResponseReturnValue:
+    url = hub().url + request.environ["RAW_URI"].replace(path, f"/repositories/{repository.id}", 1)
+    return {"message": "Moved Permanently", "url": url}, 301 if request.method == "GET" else 307, {"Location": url}
 
 
 def found(thing: T | None) -> T:
@@ -77,6 +99,8 @@ def caller() -> Grant:
     grant = hub().tokens.get((credentials.password if credentials.type == "basic" else credentials.token) or "")
     if grant is None or grant.expires <= time.time():
         raise Refusal(401, "Bad credentials")
+    if time.time() < grant.known_from:
+        raise Refusal(401, "Bad credentials") if request.path.startswith("/api/") else NotFound
     if grant.installation and grant.installation.suspended:
         raise Refusal(403, "This installation has been suspended")
     g.user = grant.user

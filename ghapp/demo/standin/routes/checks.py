@@ -1,4 +1,6 @@
-"""Check runs and commit statuses."""
+"""Check runs, commit statuses and workflow runs."""
+
+import time
 
 from flask import Response, request
 
@@ -9,6 +11,7 @@ from ghapp.demo.standin.routes.calls import body, found, hub, paged, permit, req
 
 OUTPUT_BYTES = 65_535
 ANNOTATIONS = 50
+DESCRIPTION_LENGTH = 140
 BUTTON_LENGTHS = {"label": 20, "identifier": 20, "description": 40}
 CONCLUSIONS = ("action_required", "cancelled", "failure", "neutral", "success", "skipped", "timed_out")
 STATES = ("error", "failure", "pending", "success")
@@ -19,7 +22,7 @@ def create_check(repository: Repository) -> tuple[Json, int]:
     user = _as_bot(repository)
     sent = body("name", "head_sha")
     run = repository.start_check(_commit(repository, sent["head_sha"]), sent["name"], user)
-    _update(run, sent)
+    _update(repository, run, sent)
     repository.check_runs.append(run)
     return code.check_run(repository, run), 201
 
@@ -30,7 +33,7 @@ def update_check(repository: Repository, id: int) -> Json:
     run = _run(repository, id)
     if run.user != user:
         raise Refusal(403, "Invalid app_id - check run can only be modified by the GitHub App that created it.")
-    _update(run, body())
+    _update(repository, run, body())
     return code.check_run(repository, run)
 
 
@@ -81,8 +84,19 @@ def create_status(repository: Repository, sha: str) -> tuple[Json, int]:
     user = permit(repository, "write", "statuses")
     sent = body("state")
     _insist(sent["state"] in STATES, f"{sent['state']} is not a state.")
+    said = sent.get("description") or ""
+    _insist(len(said) <= DESCRIPTION_LENGTH, f"description is too long (maximum is {DESCRIPTION_LENGTH} characters)")
+    _insist(all(ord(each) <= 0xFFFF for each in said), "description doesn't accept 4-byte Unicode")
     status = repository.set_status(_commit(repository, sha), sent.get("context", "default"), sent["state"])
+    status.description, status.target_url = sent.get("description"), sent.get("target_url")
     return code.status(repository, sha, status) | {"creator": accounts.user(hub(), user)}, 201
+
+
+@route("GET", "/repos/~/actions/runs")
+def list_workflow_runs(repository: Repository) -> Response:
+    permit(repository, "read", "actions")
+    runs = [run for run in reversed(repository.workflow_runs) if request.args.get("head_sha") in (None, run.head_sha)]
+    return paged(runs, lambda run: code.workflow_run(repository, run), "workflow_runs")
 
 
 def _as_bot(repository: Repository) -> str:
@@ -102,8 +116,9 @@ def _commit(repository: Repository, ref: str) -> str:
     return found(sha)
 
 
-def _update(run: CheckRun, sent: Json) -> None:
+def _update(repository: Repository, run: CheckRun, sent: Json) -> None:
     _check_limits(sent)
+    repository.last_check_at = time.time()
     conclusion = sent.get("conclusion", run.conclusion)
     _insist(conclusion in (None, *CONCLUSIONS), f"{conclusion} is not a conclusion.")
     _insist(bool(conclusion) or sent.get("status") != "completed", '"conclusion" wasn\'t supplied.')

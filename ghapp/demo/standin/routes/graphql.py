@@ -1,4 +1,4 @@
-"""The two GraphQL queries that Planpost makes, known by their outline."""
+"""The GraphQL queries that Planpost makes, known by their outline."""
 
 import json
 import re
@@ -6,8 +6,10 @@ import re
 from flask import Blueprint
 
 from ghapp.demo.standin import rules
+from ghapp.demo.standin.payloads import conversation
 from ghapp.demo.standin.records import Json, NotFound, Refusal
-from ghapp.demo.standin.routes.calls import body, caller, find_repository, hub, permit
+from ghapp.demo.standin.routes.calls import body, caller, find_repository, found, hub, permit
+from ghapp.demo.standin.routes.merges import check_ready
 from ghapp.demo.standin.routes.pulls import find_pull
 
 routes = Blueprint("graphql", __name__)
@@ -31,7 +33,7 @@ def graphql() -> Json:
         try:
             return {"data": {root: ANSWERS[outline](arguments)}}
         except Refusal as refusal:
-            kind = "NOT_FOUND" if refusal.status == 404 else "FORBIDDEN"
+            kind = {403: "FORBIDDEN", 404: "NOT_FOUND"}.get(refusal.status, "UNPROCESSABLE")
             return {"data": {root: None}, "errors": [{"type": kind, "message": refusal.message}]}
 
 
@@ -39,6 +41,24 @@ def _review_decision(arguments: Json) -> Json:
     repository = find_repository(arguments["owner"], arguments["name"])
     permit(repository, "read", "pull_requests")
     return {"pullRequest": {"reviewDecision": rules.review_decision(find_pull(repository, arguments["number"]))}}
+
+
+def _has_queue(arguments: Json) -> Json:
+    repository = find_repository(arguments["owner"], arguments["name"])
+    permit(repository, "read", "pull_requests")
+    pull = find_pull(repository, arguments["number"])
+    return {"pullRequest": {"isMergeQueueEnabled": rules.has_queue(pull), "isInMergeQueue": pull.queued}}
+
+
+def _enqueue(arguments: Json) -> Json:
+    pulls = (pull for repository in hub().repositories.values() for pull in repository.pulls)
+    pull = found(
+        next((each for each in pulls if conversation.pull(each)["node_id"] == arguments["pullRequestId"]), None)
+    )
+    user = permit(pull.repository, "write", "contents")
+    check_ready(pull, arguments["expectedHeadOid"])
+    pull.enqueue(user)
+    return {"clientMutationId": None}
 
 
 def _editor(arguments: Json) -> Json:
@@ -53,4 +73,9 @@ def _editor(arguments: Json) -> Json:
     raise NotFound
 
 
-ANSWERS = {"repository pullRequest reviewDecision": _review_decision, "node on Comment editor login": _editor}
+ANSWERS = {
+    "repository pullRequest reviewDecision": _review_decision,
+    "repository pullRequest isMergeQueueEnabled isInMergeQueue": _has_queue,
+    "enqueuePullRequest clientMutationId": _enqueue,
+    "node on Comment editor login": _editor,
+}

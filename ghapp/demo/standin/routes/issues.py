@@ -1,5 +1,6 @@
 """Issues, and the comments, reactions and labels that they share with pull requests."""
 
+import time
 from collections.abc import Iterable
 from datetime import datetime
 from typing import TypeVar
@@ -59,7 +60,12 @@ def list_issues(repository: Repository) -> Response:
         for issue in _recent(in_state(repository.numbered.values()))
         if labels <= set(issue.labels) and request.args.get("creator") in (None, issue.author)
     ]
-    return paged(in_order(issues, "desc"), conversation.issue)
+    as_of = time.time() - hub().issue_list_lag
+
+    def as_listed(issue: Issue) -> Json:
+        return conversation.issue(issue) | {"body": [body for at, body in issue.bodies if at <= as_of][-1]}
+
+    return paged(in_order((each for each in issues if each.bodies[0][0] <= as_of), "desc"), as_listed)
 
 
 @route("POST", "/repos/~/issues")
@@ -150,6 +156,13 @@ def edit_comment(repository: Repository, id: int) -> Json:
     issue, comment, user = _comment(repository, id, "write")
     issue.edit_comment(comment, body("body")["body"], user=user)
     return conversation.comment(issue, comment)
+
+
+@route("DELETE", "/repos/~/issues/comments/<int:id>")
+def delete_comment(repository: Repository, id: int) -> tuple[str, int]:
+    issue, comment, user = _comment(repository, id, "write")
+    issue.delete_comment(comment, user=user)
+    return "", 204
 
 
 @route("GET", "/repos/~/issues/comments/<int:id>/reactions")

@@ -3,13 +3,14 @@
 from flask import Response, request
 
 from ghapp.demo.standin import rules
-from ghapp.demo.standin.gitstore import Conflict
 from ghapp.demo.standin.payloads import code, conversation
 from ghapp.demo.standin.pull import Pull
-from ghapp.demo.standin.records import Json, NotFound, Refusal
+from ghapp.demo.standin.records import Json, NotFound
 from ghapp.demo.standin.repository import Repository
-from ghapp.demo.standin.routes.calls import body, paged, permit, route
+from ghapp.demo.standin.routes.calls import body, found, paged, permit, route
 from ghapp.demo.standin.routes.issues import in_order, in_state
+
+REVIEW_STATES = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
 
 
 def find_pull(repository: Repository, number: int) -> Pull:
@@ -67,16 +68,20 @@ def list_reviews(repository: Repository, number: int) -> Response:
     return paged(pull.reviews, lambda review: conversation.review(pull, review))
 
 
-@route("PUT", "/repos/~/pulls/<int:number>/merge")
-def merge_pull(repository: Repository, number: int) -> Json:
-    user = permit(repository, "write", "contents")
-    pull, sent = find_pull(repository, number), body()
-    if sent.get("sha", pull.head) != pull.head:
-        raise Refusal(409, "Head branch was modified. Review and try the merge again.")
-    if rules.mergeable_state(pull) not in ("clean", "unstable"):
-        raise Refusal(405, "Pull Request is not mergeable")
-    try:
-        sha = pull.merge(user, sent.get("merge_method", "merge"))
-    except Conflict as error:
-        raise Refusal(405, "This branch can't be rebased") from error
-    return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
+@route("POST", "/repos/~/pulls")
+def create_pull(repository: Repository) -> tuple[Json, int]:
+    user, sent = permit(repository, "write", "pull_requests"), body("head", "base")
+    pull = repository.open_pull(sent["head"], author=user, base=sent["base"], title=sent.get("title"))
+    return conversation.full_pull(pull), 201
+
+
+@route("POST", "/repos/~/pulls/<int:number>/reviews")
+def create_review(repository: Repository, number: int) -> Json:
+    user, pull, sent = permit(repository, "write", "pull_requests"), find_pull(repository, number), body("event")
+    return conversation.review(pull, pull.review(user, REVIEW_STATES[sent["event"]], sent.get("commit_id")))
+
+
+@route("GET", "/repos/~/stacks/<int:number>")
+def get_stack(repository: Repository, number: int) -> Json:
+    permit(repository, "read", "pull_requests")
+    return conversation.stack(found(dict(enumerate(repository.stacks, 1)).get(number)))

@@ -2,11 +2,14 @@
 
 from flask import Response
 
+from ghapp.demo.standin import rules
 from ghapp.demo.standin.access import suffices
 from ghapp.demo.standin.payloads import accounts, code
 from ghapp.demo.standin.records import Json, Refusal
 from ghapp.demo.standin.repository import Repository
-from ghapp.demo.standin.routes.calls import caller, found, hub, paged, permit, route
+from ghapp.demo.standin.routes.calls import body, caller, found, hub, paged, permit, route
+
+MERGE_SETTINGS = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", "rebase": "allow_rebase_merge"}
 
 
 @route("GET", "/repos/~")
@@ -14,7 +17,15 @@ def get_repository(repository: Repository) -> Json:
     user = permit(repository, "read", "metadata")
     # An installation's token is told that it has none of these.
     role = "none" if user.endswith("[bot]") else repository.role(user)
-    return accounts.repository(repository) | {"permissions": _abilities(role)}
+    allowed = {setting: method in repository.merge_methods for method, setting in MERGE_SETTINGS.items()}
+    return accounts.repository(repository) | allowed | {"permissions": _abilities(role)}
+
+
+@route("PATCH", "/repos/~")
+def edit_repository(repository: Repository) -> Json:
+    permit(repository, "write", "administration")
+    repository.rename(body("name")["name"])
+    return accounts.repository(repository)
 
 
 @route("GET", "/repos/~/collaborators/<login>/permission")
@@ -28,13 +39,25 @@ def get_permission(repository: Repository, login: str) -> Json:
 
 @route("GET", "/orgs/<org>/teams/<slug>/memberships/<login>")
 def get_membership(org: str, slug: str, login: str) -> Json:
+    _permit_members(org)
+    team = f"{org}/{slug}".lower()
+    state = found(hub().teams.get(team, {}).get(login))
+    return {"state": state, "role": "member", "url": f"{hub().api_url}/teams/{hub().id_of(team)}/memberships/{login}"}
+
+
+@route("GET", "/orgs/<org>/teams")
+def list_teams(org: str) -> Response:
+    _permit_members(org)
+    return paged(
+        [name for name in hub().teams if name.startswith(f"{org.lower()}/")], lambda name: accounts.team(hub(), name)
+    )
+
+
+def _permit_members(org: str) -> None:
     grant = caller()
     here = grant.installation and grant.installation.owner.lower() == org.lower()
     if not here or not suffices(grant.permissions.get("members"), "read"):
         raise Refusal(403, "Resource not accessible by integration")
-    team = f"{org}/{slug}".lower()
-    state = found(hub().teams.get(team, {}).get(login))
-    return {"state": state, "role": "member", "url": f"{hub().api_url}/teams/{hub().id_of(team)}/memberships/{login}"}
 
 
 @route("GET", "/repos/~/branches/<path:branch>")
@@ -55,7 +78,7 @@ def get_branch(repository: Repository, branch: str) -> Json:
         "name": branch,
         "commit": code.commit(repository, repository.git.show(repository.branches[branch])),
         "_links": {"self": url, "html": f"{repository.url}/tree/{branch}"},
-        "protected": classic or (guarded and bool(repository.ruleset_checks)),
+        "protected": classic or (guarded and bool(rules.in_force(repository))),
         "protection": {"enabled": classic, "required_status_checks": checks},
         "protection_url": f"{url}/protection",
     }
@@ -64,13 +87,24 @@ def get_branch(repository: Repository, branch: str) -> Json:
 @route("GET", "/repos/~/rules/branches/<path:branch>")
 def list_rules(repository: Repository, branch: str) -> Response:
     permit(repository, "read", "metadata")
-    rules: list[Json] = []
-    if branch == repository.default_branch and repository.ruleset_checks:
-        checks = [{"context": name} for name in repository.ruleset_checks]
-        parameters = {"required_status_checks": checks, "strict_required_status_checks_policy": False}
-        rules = [{"type": "deletion"}, {"type": "required_status_checks", "parameters": parameters}]
     source = {"ruleset_source_type": "Repository", "ruleset_source": repository.full_name, "ruleset_id": repository.id}
-    return paged(rules, lambda rule: rule | source)
+    return paged(rules.in_force(repository) if branch == repository.default_branch else [], lambda rule: rule | source)
+
+
+@route("POST", "/repos/~/rulesets")
+def create_ruleset(repository: Repository) -> tuple[Json, int]:
+    """There is only one, and it guards the default branch."""
+    permit(repository, "write", "administration")
+    sent = body("name", "enforcement", "rules")
+    repository.rules = sent["rules"]
+    return sent | {"id": repository.id, "source": repository.full_name}, 201
+
+
+@route("DELETE", "/repos/~/rulesets/<int:id>")
+def delete_ruleset(repository: Repository, id: int) -> tuple[str, int]:
+    permit(repository, "write", "administration")
+    repository.rules = []
+    return "", 204
 
 
 def _abilities(role: str) -> dict[str, bool]:

@@ -38,6 +38,8 @@ def authorize() -> str | AnyResponse:
     if not (target in app.callback_urls if app.callback_urls else local):
         raise Refusal(400, "The redirect_uri is not associated with this application.")
     if request.method == "POST":
+        if not app.public and request.form["login"] in hub().outsiders:
+            raise NotFound
         meaning = {"login": request.form["login"], "target": target, "challenge": request.args.get("code_challenge")}
         return send_back(target, meaning, request.args.get("state"))
     roles = {login: role for each in hub().repositories.values() for login, role in each.collaborators.items()}
