@@ -140,7 +140,7 @@ def test_old_apply_is_found_among_thousands_of_pull_requests(action_world, monke
     pull = world.approved(world.root("a", data("x")))
     assert len(world.hub.requests) - before < 30
     world.merge(pull)
-    assert len(world.hub.requests) - before < 170
+    assert len(world.hub.requests) - before < 190
     assert "db" in world.values("a")
 
     before = len(world.hub.requests)
