@@ -29,7 +29,8 @@ from ghapp.plan.document import Change, Plan, Resource, decode
 from ghapp.plan.layout import Layout
 from ghapp.plan.leaves import true_paths
 from ghapp.plan.redaction.redactor import Redactor
-from ghapp.plan.resources.access import grants_access, widenings
+from ghapp.plan.resources.access import grants_access
+from ghapp.plan.resources.access_review import AccessReview
 from ghapp.plan.resources.clusters import LAYOUTS, node_pools
 from ghapp.plan.resources.data_stores import DATA_STORES
 from ghapp.plan.resources.drift import Drift
@@ -71,9 +72,10 @@ def summarise(
     """
     resources = _by_action(plan.resource_changes)
     drifted = _by_action(Drift(plan).changed_outside() if plan.resource_drift else [])
+    access = AccessReview(plan, redactor.configuration)
     while True:
         # Comparing can find a secret, of which a value that was compared earlier may be a copy.
-        revision, describer = redactor.revision, _Describer(redactor, digester)
+        revision, describer = redactor.revision, _Describer(redactor, digester, access)
         compared, compared_drift = describer.compare(resources, detailed), describer.compare(drifted, detailed)
         outputs = describer.outputs(plan)
         for resource in islice(chain.from_iterable(resources.values()), laid_out):
@@ -86,7 +88,7 @@ def summarise(
         counts=_counts(plan),
         resources=rows,
         outputs=outputs,
-        drift=_Describer(redactor, None, drift=True).rows(drifted, compared_drift),
+        drift=_Describer(redactor, None, None).rows(drifted, compared_drift),
         unlisted=(*pending, *describer.upstream()),
         failed_checks=failed_checks(plan, redactor),
         caller_marks=digester.caller_marks() if digester else (),
@@ -126,8 +128,8 @@ def _other_action(resource: Resource) -> Action | None:
 
 
 class _Describer:
-    def __init__(self, redactor: Redactor, digester: Digester | None, *, drift: bool = False) -> None:
-        self._redactor, self._digester, self._drift = redactor, digester, drift
+    def __init__(self, redactor: Redactor, digester: Digester | None, access: AccessReview | None) -> None:
+        self._redactor, self._digester, self._access = redactor, digester, access
         self._comparer = Comparer(redactor)
         self._layout = Layout(redactor, self._comparer)
         self._paths: dict[bytes, tuple[list[Path], tuple[str, ...]]] = {}
@@ -206,9 +208,9 @@ class _Describer:
             self._forcing(change)[1] if action == "replace" else (),
             attributes=attributes,
         )
-        if action != "delete" and grants_access(resource.type) and not self._drift:
+        if self._access and action != "forget" and grants_access(resource.type):
             self._redactor.focus(resource.address, change)
-            row = structs.replace(row, widens=widenings(resource.type, *sides(change), self._comparer.bare))
+            row = structs.replace(row, widens=self._access.widenings(resource, self._comparer.bare))
         return self._described(row, resource) if resource.type in _DESCRIBED else row
 
     def _imported(self, resource: Resource) -> str:

@@ -29,6 +29,14 @@ def trusting(subject):
     return policy({"Principal": {"Federated": "github"}, "Condition": {"StringLike": {"github:sub": subject}}})
 
 
+def conditional(*keys):
+    return policy(ANYONE | {"Condition": {"StringEquals": dict.fromkeys(keys, "x")}})
+
+
+def tcp(first, last, protocol="tcp"):
+    return {"ingress": [ingress(first, WORLD) | {"to_port": last, "protocol": protocol}]}
+
+
 def bindings(role, member):
     return {"policy_data": json.dumps({"bindings": [{"role": role, "members": [member]}]})}
 
@@ -37,6 +45,28 @@ def bindings(role, member):
     ("kind", "before", "after", "expected"),
     [
         ("aws_iam_policy", None, policy(READ), []),
+        ("aws_iam_policy", policy(EVERY_ACTION | {"Resource": "*"}), policy(READ), []),
+        ("aws_iam_policy", None, policy({"Action": "ecr:GetAuthorizationToken", "Resource": "*"}), []),
+        ("aws_iam_policy", policy(READ, READ | {"Effect": "Deny"}), policy(READ), ["action (removed)"]),
+        ("aws_iam_policy", policy(READ | {"Effect": "Deny"}), policy(EVERY_ACTION | {"Effect": "Deny"}), []),
+        ("aws_iam_role", {"permissions_boundary": "a"}, {"permissions_boundary": None}, ["action (removed)"]),
+        ("aws_sqs_queue_policy", conditional("gh:aud", "org"), conditional("gh:aud"), ["principal *"]),
+        ("aws_sqs_queue_policy", conditional("gh:aud"), conditional("gh:aud", "org"), []),
+        ("aws_s3_bucket_policy", conditional("aws:SourceIp"), conditional("aws:SecureTransport"), ["public *"]),
+        ("aws_s3_bucket_policy", policy(ANYONE), policy(ANYONE | {"Principal": {"AWS": OTHER}}), []),
+        ("aws_kms_key", policy({"Principal": {"AWS": OTHER}}), policy({"Principal": {"AWS": "210987654321"}}), []),
+        ("aws_lambda_permission", {"principal": "s3", "source_arn": "a"}, {"principal": "s3"}, ["principal s3"]),
+        ("aws_iam_user_group_membership", {"user": "a", "groups": ["x", "y"]}, {"user": "a", "groups": ["x"]}, []),
+        ("aws_security_group", tcp(0, 65535), tcp(443, 443), []),
+        ("aws_security_group", tcp(0, 0, "-1"), tcp(443, 443), []),
+        ("aws_security_group", tcp(53, 53, "udp"), tcp(53, 53), [f"open {WORLD} 53"]),
+        ("aws_security_group", None, tcp(8, 0, "icmp"), [f"open {WORLD} icmp"]),
+        ("aws_eks_cluster", None, {"vpc_config": [{"endpoint_public_access": True}]}, ["open true"]),
+        ("aws_lb", None, {"internal": False}, []),
+        ("aws_lb", {"internal": True}, {"internal": False}, ["open false"]),
+        ("azurerm_network_security_rule", AZURE_RULE | {"destination_port_range": "*"}, AZURE_RULE, []),
+        ("google_compute_firewall", FIREWALL | {"allow": [{"ports": ["22", "80"]}]}, FIREWALL, []),
+        ("google_compute_firewall", FIREWALL | {"disabled": True}, FIREWALL, [f"open {WORLD} 22"]),
         ("aws_iam_policy", policy(READ), policy(READ | {"Action": ["s3:GetObject", "s3:PutObject"]}), []),
         ("aws_iam_policy", policy(READ), policy(READ | {"Action": "s3:*"}), ["action s3:*"]),
         ("aws_iam_policy", policy(READ), policy(READ | {"Resource": "*"}), ["resource *"]),
@@ -140,3 +170,32 @@ def test_a_warning_holds_no_secret_and_needs_no_detail():
     comment = markdown.render(report_of(changes_of(plan, detailed=0)))
     assert "`aws_lambda_permission.copy`: new principal, `(sensitive)`" in comment
     assert "marzipan" not in comment
+
+
+@pytest.mark.parametrize(
+    ("beside", "warns"),
+    [
+        (change("aws_s3_bucket.other", "delete", {"bucket": "other"}), True),
+        (change("aws_s3_bucket.logs", "delete", {"bucket": "logs"}), False),
+        (change("aws_s3_bucket_public_access_block.renamed", "create", None, {"bucket": "logs"}), False),
+    ],
+)
+def test_a_public_access_block_that_goes_leaves_its_bucket_open(beside, warns):
+    plan = plan_of(change("aws_s3_bucket_public_access_block.x", "delete", {"bucket": "logs"}), beside)
+    comment = markdown.render(report_of(changes_of(plan)))
+    assert ("`aws_s3_bucket_public_access_block.x`: the public access block is removed\n" in comment) == warns
+
+
+@pytest.mark.parametrize(
+    ("before", "expected"), [(None, ["*", "s3:*"]), (policy(EVERY_ACTION | {"Principal": "*"}), [])]
+)
+def test_a_policy_that_is_read_during_the_apply_is_looked_into(before, expected):
+    statement = {"actions": ["s3:*"], "resources": [None], "principals": [{"type": "*", "identifiers": ["*"]}]}
+    source, unknown = "data.aws_iam_policy_document.d", {"statement": [{"resources": [True]}]}
+    block = {"address": "aws_s3_bucket_policy.x", "expressions": {"policy": {"references": [f"{source}.json", source]}}}
+    plan = plan_of(
+        change(block["address"], "update" if before else "create", before, {}, unknown={"policy": True}),
+        change(source, "read", None, {"statement": [statement]}, unknown=unknown, mode="data"),
+        configuration={"root_module": {"resources": [block]}},
+    )
+    assert [each.value for each in changes_of(plan, values="all").resources[0].widens] == expected
