@@ -1,9 +1,10 @@
 """The one decision for each string: secret, suspect, or fit to show."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ghapp.model.changes import HIDDEN, SENSITIVE
 from ghapp.model.settings import Values
+from ghapp.plan.redaction.common import CommonWords
 from ghapp.plan.redaction.copies import PART, Copies, parts_of
 from ghapp.plan.redaction.credentials import (
     address_secrets,
@@ -35,6 +36,7 @@ class Ledger:
         self.values, self.bare = values, bare
         self.shows_identifiers = values in ("private", "all")
         self.secrets, self.suspects = Copies(), Copies()
+        self.common = CommonWords()
         self._known = Vocabulary()
         self._code: list[str] = []
         self._suspect_text = ""
@@ -44,10 +46,12 @@ class Ledger:
         """Grows whenever something more must be hidden."""
         return len(self.secrets) + len(self.suspects)
 
-    def add_code(self, text: str) -> None:
+    def add_code(self, texts: Sequence[str]) -> None:
         """Committed text is shown, but for the credentials in it."""
-        self.add_words(text)
-        for literal, in_address in written_credentials(text):
+        for text in texts:
+            self.add_words(text)
+            self.common.add_code(text)
+        for literal, in_address in (each for text in texts for each in written_credentials(text)):
             if in_address:
                 self.add_secrets([literal])
             else:
@@ -64,7 +68,7 @@ class Ledger:
 
     def add_secrets(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
-            if secret in self.secrets:
+            if secret in self.secrets or secret in self.common:
                 continue
             self.secrets.add(secret)
             for part in parts_of(secret):

@@ -9,7 +9,7 @@ from msgspec import Raw
 from ghapp.plan.addresses import block_of
 from ghapp.plan.configuration import Configuration
 from ghapp.plan.document import Plan, decode
-from ghapp.plan.resources.kubernetes import CREDENTIAL_TYPES, credential_mask
+from ghapp.plan.resources.kubernetes import CREDENTIAL_TYPES, credential_mask, field
 from ghapp.plan.sides import mask
 
 _TRUE = re.compile(b"true").search  # copies nothing
@@ -59,6 +59,9 @@ def _marked(resource_type: str, sides: tuple[Raw, ...], *raw_masks: Raw) -> list
             _select(side, credential_mask(resource_type, side), "", found)
         for each in masks:
             _select(side, each, "", found)
+    if resource_type == "aws_ssm_parameter" and all(field(decode(side), "type") != "SecureString" for side in sides):
+        # The provider marks plain settings too. As a list's member, one that is a common word is not hidden elsewhere.
+        return [(attribute, [value]) for attribute, value in found]
     return found
 
 

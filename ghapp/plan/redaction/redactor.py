@@ -55,14 +55,15 @@ class Redactor:
     ) -> None:
         self._ledger = ledger = Ledger(values, bare=committed is None)
         self._sources, self._prose, self._labels = Sources(ledger, sensitivity or {}), Prose(ledger), Labels(key)
-        self._had_sources = False
-        for text in committed or ():
-            ledger.add_code(text)
-            self._had_sources = self._had_sources or bool(_READS_OUTSIDE.search(text))
+        code = list(committed or ())
+        ledger.add_code(code)
+        self._had_sources = any(map(_READS_OUTSIDE.search, code))
         for text in modules if values != "committed" else ():
             ledger.add_words(text)
         if plan:
-            ledger.add_words(configuration_text(plan))
+            ledger.add_words(configured := configuration_text(plan))
+            if ledger.bare:
+                ledger.common.add_code(configured)
         ledger.add_secrets(secrets)
         for name, value in variables.items():
             self._sources.add_variable(name, value)
@@ -87,6 +88,8 @@ class Redactor:
         self.configuration = configuration_of(plan)
         marked = list(marked_values(plan, self.configuration))
         self._marked.update(reference for reference, _ in marked)
+        objects = ({name.rpartition(".")[2]: value} for name, value in marked if isinstance(value, dict | list))
+        ledger.common.add_members(objects, written_here=True)
         self._learn_marked([value for reference, value in marked if not reference.startswith("output.")])
         self._learn_marked_outputs(value for reference, value in marked if reference.startswith("output."))
         for _, module in self.configuration.modules():

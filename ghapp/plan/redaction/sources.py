@@ -85,6 +85,8 @@ class Sources:
         for attribute, name, value in _outputs(kind, values):
             reference = f"{block}.{attribute}.{name}"
             if declared.get(name) or (is_credential_name(name) and isinstance(value, str)):
+                if isinstance(value, dict | list):
+                    self._ledger.common.add_members([{name: value}], written_here=False)
                 self._ledger.add_secrets(scalars(value))
                 self.unmarked.add(reference)
                 self._doubt(reference, places(dict.fromkeys(map_keys(value)), free_form=True))

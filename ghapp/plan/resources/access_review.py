@@ -82,7 +82,7 @@ def _statement(block: Any) -> Any:
     """From the data source's names to IAM's."""
     if not isinstance(block, dict):
         return block
-    statement = {"Effect": block.get("effect") or "Allow"}
+    statement: dict[str, Any] = {"Effect": block.get("effect") or "Allow"}
     statement |= {name: block[attribute] for attribute, name in _LISTS.items() if block.get(attribute)}
     for each in _blocks(block, "principals"):
         statement.setdefault("Principal", {}).setdefault(str(each.get("type")), []).append(each.get("identifiers"))
