@@ -1,6 +1,7 @@
 """Ordinary changes that a reviewer must be able to read, though something suspect is near."""
 
 import base64
+import hashlib
 import json
 
 import pytest
@@ -80,3 +81,18 @@ def test_a_start_up_script_keeps_its_secrets(values):
     shown = every_format(report_of(changes_of(plan, ["export DB_PASSWORD marzipan"], values, laid_out=None)))
     assert "marzipan" not in shown
     assert after["user_data"] not in shown
+
+
+def test_a_public_key_is_no_copy_of_its_private_key():
+    blob = b"\0\0\0\x0bssh-ed25519\0\0\0 " + hashlib.sha256(b"public").digest()
+    public = f"ssh-ed25519 {base64.b64encode(blob).decode()}"
+    private = base64.encodebytes(b"key" + blob + hashlib.sha512(b"private").digest()).decode()
+    key = {"address": "tls_private_key.k", "type": "tls_private_key", "sensitive_values": {"private_key_openssh": True}}
+    key["values"] = {"public_key_openssh": f"{public}\n", "private_key_openssh": private}
+    plan = plan_of(
+        change("x.y", "create", None, {"input": public, "leak": private.splitlines()[1]}),
+        prior_state={"values": {"root_module": {"resources": [key]}}},
+    )
+    assert lines(plan) == [f'+ input = "{public}"', "+ leak = (sensitive)"]
+    downstream = plan_of(change("x.y", "create", None, {"input": public}), upstream={"deploy": f"{public}\n"})
+    assert lines(downstream) == [f'+ input = "{public}"']

@@ -70,6 +70,7 @@ _LABEL_NAMES = pattern(
 _RELEASE_NAMES = pattern(r"(?:^|_)(?:version|tag|commit|revision|release|branch)$")
 _COMMIT = pattern(r"\b(?:g?[0-9a-f]{7,12}|[0-9a-f]{40})\b")
 _LOGIN = pattern(r"[\w.-]*:(?!aws)\S+@(?!sha256:)")  # `user:password@host`
+_SSH_KEY = pattern(r"(?:ssh|ecdsa)-[a-z0-9-]+ AAAA[A-Za-z0-9+/]+=*")
 _CAMEL_HUMP = pattern(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 
 
@@ -114,7 +115,7 @@ def is_plain(text: str) -> bool:
 def is_named_identifier(name: str, text: str) -> bool:
     """Such as any one word under `tenant_id`, or a plain one under `project`."""
     name = snake_case(name)
-    if "public_key" in name and text.startswith(("ssh-", "ecdsa-")):
+    if _SSH_KEY.fullmatch(text) or ("public_key" in name and text.startswith(("ssh-", "ecdsa-"))):
         return True
     if len(text) > 256 or len(text.split()) > 3 or _LOGIN.match(text):
         return False

@@ -26,6 +26,7 @@ from ghapp.plan.resources.kubernetes import is_credential_document
 
 _COPIED = 6  # a shorter credential is hidden where it is named, but elsewhere it is more likely an ordinary word
 _FRAGMENT = 4
+_BASE64 = pattern(r"[A-Za-z0-9+/=]{8,}")
 _CHUNK = pattern(r"""[^\s"']+""")
 
 
@@ -40,6 +41,7 @@ class Ledger:
         self._known = Vocabulary()
         self._code: list[str] = []
         self._suspect_text = ""
+        self._public: set[str] = set()
 
     @property
     def size(self) -> int:
@@ -64,6 +66,12 @@ class Ledger:
     def explain(self, name: str, text: str) -> None:
         """The string has an innocent origin, such as a provider's default."""
         if self.shows_identifiers or (self.values == "public" and not _identifies(name, text)):
+            self._known.explain(text)
+
+    def add_public(self, text: str) -> None:
+        """A public key or a certificate. Its private key holds the same bytes, which does not make it a copy."""
+        self._public.update(_BASE64.findall(text))
+        if self.shows_identifiers:
             self._known.explain(text)
 
     def add_secrets(self, secrets: Iterable[str]) -> None:
@@ -122,12 +130,17 @@ class Ledger:
         """Whether one of its words could have been cut from one."""
         return any(len(word) >= _FRAGMENT and word.lower() in self._suspect_text for word in self.strangers(text))
 
+    def secret_copies(self, text: str) -> Iterator[Span]:
+        if self._public:
+            text = _BASE64.sub(lambda run: " " * len(run[0]) if run[0] in self._public else run[0], text)
+        return self.secrets.spans(text)
+
     def secret_spans(self, text: str) -> Iterator[Span]:
-        yield from self.secrets.spans(text)
+        yield from self.secret_copies(text)
         yield from credential_spans(text)
 
     def is_secret(self, text: str) -> bool:
-        if self.secrets.found_in(text):
+        if self.secrets.could_be_in(text) and any(self.secret_copies(text)):
             return True
         return may_assign(text) and (any(credential_spans(text)) or is_credential_document(text))
 

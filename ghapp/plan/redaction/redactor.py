@@ -158,7 +158,7 @@ class Redactor:
     def can_split(self, document: str) -> bool:
         """Whether each secret in it lies within one line or field, so that the others can be shown."""
         self._ledger.add_credentials_in(document)
-        spans = self._ledger.secrets.spans(document)
+        spans = self._ledger.secret_copies(document)
         return not is_credential_document(document) and not any(_STRUCTURE.search(document, *span) for span in spans)
 
     def readable(self, before: Any, after: Any) -> tuple[Any, Any]:

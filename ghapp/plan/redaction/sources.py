@@ -12,6 +12,7 @@ from ghapp.plan.redaction.ledger import Ledger
 from ghapp.plan.redaction.marks import map_keys, scalars
 from ghapp.plan.redaction.patterns import pattern
 from ghapp.plan.redaction.places import Place, places
+from ghapp.plan.resources.kubernetes import field
 from ghapp.plan.upstream import STATE_READERS
 
 # By the address of each data source that reads a state: whether each output of that state is declared `sensitive`.
@@ -20,6 +21,7 @@ Sensitivity = Mapping[str, Mapping[str, bool]]
 # Their data sources describe infrastructure. Those of other providers fetch whatever they are told to.
 _CLOUDS = ("aws_", "awscc_", "azurerm_", "azuread_", "google_", "kubernetes_")
 _GENERATORS = ("random_", "tls_private_key")
+_PUBLIC = ("public_key_pem", "public_key_openssh", "cert_pem", "cert_request_pem")
 _GENERATED = frozenset({"result", "id", "hex", "dec", "b64_std", "b64_url", "base64", "private_key_pem"})
 _RESOURCE_NAME = pattern(r'"(?:name|bucket|identifier|(?:function|cluster|repository)_name)":\s*"([^"]*)')
 # Without the code, nothing tells a committed variable file from another, so more names count as innocent.
@@ -53,6 +55,10 @@ class Sources:
     def add_stored(self, resources: Sequence[StateResource]) -> list[StateResource]:
         """Returns the data sources that describe infrastructure, whose other values are judged like a resource's."""
         describing, names = [], cache(partial(_resource_names, resources))
+        for stored in [each for each in resources if each.type.startswith("tls_")]:
+            values = decode(stored.values)
+            for text in scalars([field(values, name) for name in _PUBLIC]):
+                self._ledger.add_public(text)
         for stored in [each for each in resources if each.mode != "managed" or each.type.startswith(_GENERATORS)]:
             block, values = block_of(stored.address), decode(stored.values)
             if not isinstance(values, dict):
