@@ -33,6 +33,14 @@ def shown(value, *code):
         [{"ParameterKey": "DBPassword", "ParameterValue": "marzipan"}, "visible"],
         {"slack_webhook_url": "https://hooks.example.com/marzipan", "user": "visible"},
         {"encryption_key": "marzipan", "user": "visible"},
+        {"DB_PASSWORD_PROD": "marzipan", "user": "visible"},
+        ["--token", "marzipan", "--user", "visible"],
+        ["Server=db;Pwd=marzipan", "visible"],
+        ["app:marzipan@tcp(db:3306)/shop", "visible"],
+        "curl -s -u admin:marzipan localhost\necho visible\n",
+        "kubectl create secret generic a --from-literal=password=marzipan\necho visible\n",
+        {"github": "ghp_" + "marzipan" * 4, "user": "visible"},
+        {"notify": "https://hooks.slack.com/services/T0/B0/" + "marzipan" * 3, "user": "visible"},
     ],
 )
 def test_a_committed_credential_is_hidden_in_any_syntax(value):
@@ -47,6 +55,9 @@ def test_a_committed_credential_is_hidden_in_any_syntax(value):
         "token = fetch(url)\nprint(1)\n",
         "docker login --password-stdin registry\nvault --token $VAULT_TOKEN\n",
         "auth:\n  password:\n    name: database\n",
+        "TOKEN=`curl localhost`\napi_token=$1\ntoken=$api_token\n",
+        "db:\n  password: !Ref Password\n  createSecret: yes\n",
+        {"DB_PASSWORD": "@Microsoft.KeyVault(VaultName=shop)", "access_token": "minutes"},
         {"secrets": ["registry"], "encryption_key": "alias/backups", "secret": {"secretName": "certificate"}},
     ],
 )

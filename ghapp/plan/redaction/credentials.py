@@ -12,9 +12,9 @@ from ghapp.plan.redaction.words import Span
 
 _NAME = pattern(
     r"(?:pass(?:words?|wd|phrase)|secret|token|apikey|(?:^|_)(?:pwd|pass|pat|sig|signature|credentials?|authorization"
-    r"|(?:api|private|secret|access|account|shared|master|signing|license|auth|client|preshared|encryption|app)_keys?"
+    r"|(?:api|private|secret|access|account|shared|master|signing|license|auth|client|preshared|encryption|app|hmac)_keys?"
     r"|connection_string|conn_str|secret_string|secret_data|secret_value|secret_key_base|password_hash"
-    r"|webhook(?:_ur[il])?))(?:_(?:pem|openssh|b64|base64|wo|\d))?$"
+    r"|webhook(?:_ur[il])?))(?:_(?:pem|openssh|b64|base64|wo|\d|prod|production|staging|dev))?$"
 )
 _MAP_NAME = pattern(r"(?:^|_)(?:passwords|secrets|tokens|api_keys)$", re.IGNORECASE)
 _NOT_CREDENTIALS = pattern(
@@ -22,7 +22,8 @@ _NOT_CREDENTIALS = pattern(
 )
 _PAIRS = (("name", "value"), ("key", "value"), ("Name", "Value"), ("ParameterKey", "ParameterValue"))
 _SWITCHES = frozenset(
-    {"", "true", "false", "null", "none", "required", "optional", "enabled", "disabled"}
+    {"", "true", "false", "null", "none", "required", "optional", "enabled", "disabled", "yes", "no", "on", "off"}
+    | {"seconds", "minutes", "hours", "days"}  # how long a Cognito token lasts
     | {"aws_iam", "custom", "cognito_user_pools"}  # kinds of `authorization`
 )
 _SECRETS_NAME = pattern(r"[a-z]+(?:[-_/][a-z]+)+")  # what a bare `secret` holds in Google's and Kubernetes' schemas
@@ -47,16 +48,35 @@ _SETTINGS = (
 # Those that need no `=` or `:`, each after the text that it cannot do without.
 _OTHER_SETTINGS = (
     ("--", pattern(rf"(?<![\w-])--{_KEY} (?:{_QUOTED}|{_ARGUMENT})")),
+    ("--from-literal", pattern(rf"--from-literal[= ]{_KEY}=(?:{_QUOTED}|{_ARGUMENT})")),
     ("</", pattern(rf"<{_KEY}>(?P<bare>[^<\n]+)</")),
     (" '", pattern(r"\b(?P<name>PASSWORD) '(?P<single>[^'\n]+)'")),
 )
 _PRIVATE_KEY = pattern(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s++((?:(?!\s*+-----)\s*+\S++)++)\s*+-----END")
 # A template's or a shell's variable, a placeholder, or the start of a block.
-_NO_VALUE = pattern(r"\$[A-Z_{(]|.{0,200}[$%]\{|\{\{|\((?:sensitive|hidden|known)|<.*>$|[*x]{3,}$|[|>{\[][+-]?$")
+_NO_VALUE = pattern(
+    r"\$[A-Z_{(]|\$(?:\d|[a-z_]*(?:token|pass|secret|key)[a-z_]*)$|`[a-z]+$|!(?:Ref|Sub|GetAtt) |.{0,200}[$%]\{|\{\{"
+    r"|\((?:sensitive|hidden|known)|<.*>$|[*x]{3,}$|[|>{\[][+-]?$"
+)
+# What a vault's integration replaces with the credential.
+_REFERENCES = ("alias/", "{{resolve:", "@Microsoft.KeyVault(", "ref+", "vault:secret/")
+# Tokens that say by their first letters who issued them.
+_ISSUED = pattern(
+    r"(?:gh[pousr]_|github_pat_|glpat-|[sr]k_live_|xox[abp]-)[\w-]{20,}"
+    r"|(?<=hooks\.slack\.com/services/)\w+/\w+/\w{20,}"
+)
+_ISSUERS = ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "k_live_", "xox", "hooks.slack")
+_LISTED_ARGUMENT = pattern(rf'"--{_KEY}",\s*"(?P<double>[^-"][^"\n]*)"')
 
 # A password may hold `/`, `#` or `@`, so it ends at the last `@`. After a port and a slash, that is in a path.
 _USER = pattern(
     r"""://(?:[^\s/:@"']*:(?!\d{1,5}(?:/[^\s"]{0,200})?/@)(?P<password>[^\s"]{1,512})|(?P<token>[\w.~%-]{16,}))@(?=[\w\[-])"""
+)
+# Logins outside of a URL, each after the text that it cannot do without.
+_LOGINS = (
+    ("://", _USER),
+    ("@tcp(", pattern(r"""\w:(?P<password>[^\s"]{1,128})@tcp\(""")),
+    ("curl ", pattern(r"""curl [^\n|;]{0,200}?(?:-u|--user) ["']?[\w.@-]{1,80}:(?P<password>[^\s"']+)""")),
 )
 _QUERY = pattern(r"""://[^\s"'?]*\?([^\s"']*[^\s"':,.)])""")
 _PARAMETER = pattern(r"(?:^|&)(?:(?P<name>[\w.\[\]-]+)=)?(?P<value>[^&]+)")
@@ -66,6 +86,8 @@ _ADDRESS_SETTING = pattern(r"(?:^|_)(?:address|source|conn_str|endpoint)$", re.I
 
 @lru_cache(maxsize=4096)
 def is_credential_name(name: str) -> bool:
+    if name == "Pwd":  # of a connection string. A shell's `PWD` is a directory
+        return True
     name = snake_case(name)
     return bool(_NAME.search(name)) and not _NOT_CREDENTIALS.search(name)
 
@@ -77,7 +99,7 @@ def is_credential_value(text: str) -> bool:
 
 
 def _is_pointer(text: str) -> bool:
-    return text.startswith("alias/") or (text.startswith(("arn:", "projects/", "/")) and is_identifier(text))
+    return text.startswith(_REFERENCES) or (text.startswith(("arn:", "projects/", "/")) and is_identifier(text))
 
 
 def is_credential_map(name: str, value: Any) -> bool:
@@ -116,8 +138,8 @@ def may_assign(text: str) -> bool:
 
 def credential_spans(text: str) -> Iterator[Span]:
     """In a script, a document or a log: what is assigned to a credential's name, and the password of a URL."""
-    if "://" in text:
-        yield from (found.span(found.lastgroup or 0) for found in _USER.finditer(text) if _is_given(found))
+    for login in [login for sign, login in _LOGINS if sign in text]:
+        yield from (found.span(found.lastgroup or 0) for found in login.finditer(text) if _is_given(found))
     if may_assign(text) and _STEM.search(text):
         yield from (found.span(1) for found in _PRIVATE_KEY.finditer(text))
         for setting in (*_SETTINGS, *(each for sign, each in _OTHER_SETTINGS if sign in text)):
@@ -142,8 +164,13 @@ def address_secrets(address: str) -> Iterator[str]:
             yield from {address[start:end], unquote(address[start:end])}
 
 
+def issued_tokens(code: str) -> list[str]:
+    return _ISSUED.findall(code) if any(sign in code for sign in _ISSUERS) else []
+
+
 def written_credentials(code: str) -> Iterator[tuple[str, bool]]:
     """Those that stand in code as literals, and whether each is part of an address."""
+    yield from ((found["double"], False) for found in _LISTED_ARGUMENT.finditer(code) if _is_credential(found))
     for found in _LITERAL.finditer(code) if "://" in code or _STEM.search(code) else ():
         literal = found[found.lastgroup or 0]
         if _is_credential(found):

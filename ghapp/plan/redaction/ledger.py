@@ -10,6 +10,7 @@ from ghapp.plan.redaction.credentials import (
     address_secrets,
     credential_spans,
     is_credential_value,
+    issued_tokens,
     may_assign,
     written_credentials,
 )
@@ -62,6 +63,7 @@ class Ledger:
     def add_words(self, text: str) -> None:
         self._known.add(text)
         self._code.append(text)
+        self.add_secrets(issued_tokens(text))
 
     def explain(self, name: str, text: str) -> None:
         """The string has an innocent origin, such as a provider's default."""
