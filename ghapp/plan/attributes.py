@@ -116,10 +116,10 @@ class Comparer:
     def _one_side(self, path: str, value: Any, forces: bool, found: Found, *, added: bool) -> None:
         """Every leaf of a value that only one side has."""
         kind = type(value)
-        if kind is str and ("\n" in value or value.startswith(("{", "["))) and self._redactor.can_split(value):
-            if document := from_json(value):
+        if kind is str and ("\n" in value or value.startswith(("{", "["))):
+            if (document := from_json(value)) and self._redactor.can_split(value):
                 return self._one_side(path, document, forces, found, added=added)
-            if "\n" in value:
+            if self.by_line(value):
                 lines = self._lines("", value) if added else self._lines(value, "")
                 return found.append(AttributeChange(path, forces=forces, lines=lines))
         if kind is dict:
@@ -142,12 +142,13 @@ class Comparer:
         multiline = "\n" in old or "\n" in new
         if not multiline and not new.startswith(("{", "[")):
             return False
-        if not (self._redactor.can_split(old) and self._redactor.can_split(new)):
+        documents: tuple[Any, Any] | None = (from_json(old), from_json(new))
+        by_field = self._redactor.can_split(old) and self._redactor.can_split(new)
+        if not (by_field or self.by_line(old, new)):
             found.append(AttributeChange(path, SENSITIVE, SENSITIVE, forces))
             return True
-        documents: tuple[Any, Any] | None = (from_json(old), from_json(new))
         if documents and None in documents:
-            documents = from_yaml(old, new) if multiline else None
+            documents = from_yaml(old, new) if multiline and by_field else None
         count = len(found)
         if documents:
             self._compare(path, *documents, [()] if forces else (), found)
@@ -175,9 +176,14 @@ class Comparer:
             lines += [*(f" {self.line(news[i])}" for i in head), *gap, *(f" {self.line(news[i])}" for i in tail)]
         return tuple(lines)
 
+    def by_line(self, *texts: str) -> bool:
+        """Whether their lines can be shown one by one. A line of JSON may be the whole document."""
+        return all(
+            "\n" in text and not from_json(text) and self._redactor.can_split(text, by_line=True) for text in texts
+        )
+
     def line(self, line: str) -> str:
-        veil = self._redactor.veil(line)
-        return line.removesuffix(line.lstrip()) + veil if veil else line
+        return self._redactor.veil_line(line)
 
     def literal(self, value: Any) -> str | None:
         kind = type(value)

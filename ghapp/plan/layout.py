@@ -130,7 +130,7 @@ class Layout:
         texts = [side for side in (old, new) if side is not None]
         if not any("\n" in text or text.startswith(("{", "[")) for text in texts):
             return None
-        if not all(map(self._redactor.can_split, texts)):
+        if not (all(map(self._redactor.can_split, texts)) or self._comparer.by_line(*texts)):
             return [self._literal(Sensitive(None))]
         if all(map(from_json, texts)):
             diff = self._value(old and from_json(old), new and from_json(new), (*path, ""))

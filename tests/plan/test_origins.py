@@ -65,7 +65,10 @@ def test_a_copy_is_found_at_any_offset_under_any_encoding(secret, layers):
                 '+ d[1].value = "info"',
             ],
         ),
-        ({"s": "set -e\nexport PGPASSWORD=marzipan\n"}, ["  s:", "+     set -e", "+     (sensitive)"]),
+        (
+            {"s": "set -e\nexport PGPASSWORD=marzipan\n"},
+            ["  s:", "+     set -e", "+     export PGPASSWORD=(sensitive)"],
+        ),
         ({"s": "set -e\nTOKEN=$(get)\n"}, ["  s:", "+     set -e", "+     TOKEN=$(get)"]),
         ({"url": "postgres://app:mar/zi#pan@db/app"}, ["+ url = (sensitive)"]),
         ({"url": "https://example.com:8443/@scope"}, ['+ url = "https://example.com:8443/@scope"']),

@@ -96,3 +96,15 @@ def test_a_public_key_is_no_copy_of_its_private_key():
     assert lines(plan) == [f'+ input = "{public}"', "+ leak = (sensitive)"]
     downstream = plan_of(change("x.y", "create", None, {"input": public}), upstream={"deploy": f"{public}\n"})
     assert lines(downstream) == [f'+ input = "{public}"']
+
+
+def test_a_rotated_password_leaves_the_rest_of_its_document():
+    before, after = (
+        {"values": f"tag: {tag}\nauth:\n  password: {word}\n  seed: {seed}\n"}
+        for tag, word, seed in (("one", "nougat1", "toffee"), ("two", "praline2", "marzipan"))
+    )
+    plan = plan_with(before, after, {"values": FED})
+    shown = [" ".join(line.split()) for line in lines(plan, "tag one two auth password seed")]
+    assert {"- tag: one", "+ tag: two", "+ password: (sensitive)", "+ seed: (hidden)"} <= set(shown)
+    said = every_format(report_of(changes_of(plan, ["tag one two auth password seed"], laid_out=None)))
+    assert [word for word in ("nougat", "toffee", "praline", "marzipan") if word in said] == []

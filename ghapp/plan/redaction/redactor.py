@@ -31,6 +31,8 @@ from ghapp.plan.sides import Sensitive
 
 _KEY_IN_TEXT = pattern(rf"(?<=\w){STRING_KEY.pattern}")
 _STRUCTURE = pattern(r'[\n"]|: |, ')
+_LINE_END = pattern(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # as `splitlines` has them
+_SETTING = pattern(r"""\s*(?:- |export )?["']?[A-Za-z][\w.-]{1,80}["']?(?:: +| ?= ?)(?=[^\s=])""")
 _READS_OUTSIDE = pattern(r'\bdata\s+"(?!aws_|azurerm_|google_)|\bresource\s+"random_')
 _EMPTY: tuple[Any, ...] = (None, "", [], {}, "[]", "{}")
 
@@ -155,11 +157,21 @@ class Redactor:
     def is_marked(self, text: str) -> bool:
         return self._ledger.is_secret(text)
 
-    def can_split(self, document: str) -> bool:
-        """Whether each secret in it lies within one line or field, so that the others can be shown."""
+    def veil_line(self, line: str) -> str:
+        """A line of a document. What a hidden one sets is shown, if the code has that name."""
+        if not (veil := self.veil(line)):
+            return line
+        setting = _SETTING.match(line)
+        if setting and self._ledger.is_known(setting[0]) and not self._ledger.placeholder(setting[0]):
+            return setting[0] + veil
+        return line.removesuffix(line.lstrip()) + veil
+
+    def can_split(self, document: str, *, by_line: bool = False) -> bool:
+        """Whether each secret in it lies within one field, or one line, so that the others can be shown."""
         self._ledger.add_credentials_in(document)
         spans = self._ledger.secret_copies(document)
-        return not is_credential_document(document) and not any(_STRUCTURE.search(document, *span) for span in spans)
+        border = _LINE_END if by_line else _STRUCTURE
+        return not is_credential_document(document) and not any(border.search(document, *span) for span in spans)
 
     def readable(self, before: Any, after: Any) -> tuple[Any, Any]:
         """The sides of a resource with its scripts decoded, unless one holds a secret, which may be the whole of it."""
