@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Any
 
 from ghapp.plan.addresses import ANY_KEY, block_of, step
@@ -15,6 +16,13 @@ READS_STATE = re.compile(
     rf"\b(?P<type>{'|'.join(STATE_READERS)})\s*\.\s*(?P<reader>[\w-]+)(?:{ANY_KEY.pattern}|\[[\w.]+\])?"
     r'(?:\.(?:outputs|values|nonsensitive_values)(?:\.(?P<name>[\w-]+)|\["(?P<key>[\w-]+)"\])?)?'
 )
+
+_OUTPUTS = rf"data\.(?:{'|'.join(STATE_READERS)})\.[\w-]+(?:\[\d+\])?\.(?:outputs|values|nonsensitive_values)"
+_ALIAS = re.compile(rf"(?<![\w-])(?P<name>[\w-]+)[ \t]*=[ \t]*(?P<outputs>{_OUTPUTS})(?=[ \t]*(?:[#}}\r\n]|//))")
+_LOOKUP = re.compile(rf'\blookup\(\s*({_OUTPUTS})\s*,\s*"([\w-]+)"(?=\s*[,)])')
+# In a heredoc, a line that begins like a comment may still interpolate.
+_NO_USE = re.compile(r"^[ \t]*(?:(?:#|//)(?!.*[$%]\{).*|depends_on[ \t]*=[ \t]*\[[\w\s.,-]*\])", re.MULTILINE)
+_LOCALS = re.compile(r"^locals[ \t]*\{", re.MULTILINE)
 
 Use = tuple[str, str | None]  # a data source, and an output's name; None stands for every output
 
@@ -37,7 +45,7 @@ def used_outputs(plan: Plan, root_code: str | None = None) -> dict[str, Any]:
     if not outputs:
         return {}
     traced = None if _has_untraced_uses(plan) else _uses(_traced_references(plan))
-    written = None if root_code is None else _uses([root_code])
+    written = None if root_code is None else _uses([_spelled_out(root_code)])
     used = {}
     for (address, name), value in outputs.items():
         reader = ".".join(block_of(address).split(".")[-2:])
@@ -45,6 +53,27 @@ def used_outputs(plan: Plan, root_code: str | None = None) -> dict[str, Any]:
         if not any(uses is not None and uses.isdisjoint({(reader, name), (reader, None)}) for uses in evidence):
             used[f"{address}.outputs{step(name)}"] = value
     return used
+
+
+def _spelled_out(code: str) -> str:
+    """With each output named in full where it is used, and not through `lookup` or a local for all of them."""
+    code = _NO_USE.sub("", code)
+    aliases = [each for each in _ALIAS.finditer(code) if _is_local(code[: each.start()])]
+    for alias in reversed(aliases):
+        code = code[: alias.start()] + code[alias.end() :]
+    targets = {alias["name"]: alias["outputs"] for alias in aliases}
+    if len(targets) < len(aliases):  # an override file has another value for one
+        return "\n".join((code, *(alias["outputs"] for alias in aliases)))
+    for name, outputs in targets.items():
+        code = re.sub(rf"""\blocal\s*(?:\.\s*{name}(?![\w-])|\["{name}"\])""", outputs, code)
+    return _LOOKUP.sub(r"\1.\2", code)
+
+
+def _is_local(before: str) -> bool:
+    """Whether what follows this code stands directly in a `locals` block."""
+    starts = [each.end() for each in _LOCALS.finditer(before)]
+    depths = [0, *accumulate((sign in "{[(") - (sign in "}])") for sign in before[starts[-1] :])] if starts else [-1]
+    return min(depths) == depths[-1] == 0
 
 
 def _uses(texts: Iterable[str]) -> set[Use]:

@@ -272,3 +272,23 @@ def test_only_a_trigger_may_hold_the_time_of_the_plan(attribute, first, second, 
     ]
     assert (len({Digester(plan, b"key", "/checkout").digest() for plan in plans}) == 1) == same
     assert is_remainder(*plans) == same
+
+
+@pytest.mark.parametrize(
+    ("code", "covered"),
+    [
+        ("locals {\n  m = { k = 1 }\n  up = ALL\n}\nf(local.up.a, local.upper)", False),
+        ('locals { up = ALL }\nlookup(local.up, "a", null)', False),
+        ("# see ALL\ndepends_on = [data.terraform_remote_state.up]\nf(ALL.a)", False),
+        ("locals { up = ALL }\nf(local.up.b)", True),
+        ("locals { up = ALL }\nf(local.up)", True),
+        ("locals {\n  m = {\n  up = ALL\n  }\n}\n", True),
+        ('locals {}\nmodule "m" {\n  up = ALL\n}\n', True),
+        ("# ${ALL.b}\n", True),
+    ],
+)
+def test_a_local_for_all_outputs_is_followed(code, covered):
+    code = code.replace("ALL", "data.terraform_remote_state.up.outputs")
+    relevant = [{"resource": "data.terraform_remote_state.up", "attribute": ["outputs"]}]
+    plans = [plan_of(upstream={"a": 1, "b": b}, relevant_attributes=relevant) for b in (1, 2)]
+    assert (len({Digester(plan, b"key", "/checkout", root_code=code).digest() for plan in plans}) == 2) == covered
