@@ -292,3 +292,9 @@ def test_a_local_for_all_outputs_is_followed(code, covered):
     relevant = [{"resource": "data.terraform_remote_state.up", "attribute": ["outputs"]}]
     plans = [plan_of(upstream={"a": 1, "b": b}, relevant_attributes=relevant) for b in (1, 2)]
     assert (len({Digester(plan, b"key", "/checkout", root_code=code).digest() for plan in plans}) == 2) == covered
+
+
+def test_an_output_that_alone_differs_is_suggested_as_volatile():
+    outputs = ({"built": {"actions": ["create"], "after": time}} for time in ("9:00", "9:01"))
+    plans = (changes_of(plan_of(update(), output_changes=each), key=b"key") for each in outputs)
+    assert volatile_candidates(*plans) == ("output.built",)

@@ -38,7 +38,7 @@ def volatile_candidates(earlier: Changes, later: Changes) -> tuple[str, ...]:
         for path, before, after in resource.attribute_marks
         if (marks := old.get((resource.address, resource.action, path))) and marks[0] == before and marks[1] != after
     ]
-    if entries:
+    if entries or all(was.get(each.address) == now[each.address] for each in later.resources):
         outputs = (f"output.{output.name}" for output in later.outputs)
         entries += (name for name in outputs if was.get(name, now[name]) != now[name])
     return tuple(dict.fromkeys(entries))
