@@ -15,7 +15,8 @@ def from_event(raw_diagnostic: dict[str, Any], component_path: str) -> Diagnosti
     return Diagnostic(
         summary=raw_diagnostic.get("summary") or "",
         detail=raw_diagnostic.get("detail") or "",
-        severity="warning" if raw_diagnostic.get("severity") == "warning" else "error",
+        # A provider may give `unknown`, which stops nothing.
+        severity="error" if raw_diagnostic.get("severity", "error") == "error" else "warning",
         address=raw_diagnostic.get("address") or None,
         file=file,
         line=(where.get("start") or {}).get("line") if file else None,

@@ -7,6 +7,7 @@ import pytest
 
 from ghapp.execute.secrets import granted
 from ghapp.model.changes import Diagnostic
+from ghapp.plan.diagnostics import from_event
 from ghapp.plan.redaction.redactor import Redactor
 from tests.plan.plans import change, changes_of, every_format, plan_of, report_of
 
@@ -111,3 +112,7 @@ def test_a_host_with_a_login_is_no_identifier():
 def test_a_granted_webhook_is_a_secret():
     hooks = {"SLACK_WEBHOOK_URL": "https://chat.example.com/a/b", "NOTIFY": "https://hooks.example.com/services/a"}
     assert set(granted(hooks | {"VAULT_ADDR": "https://vault.example.com/v1"})) == set(hooks.values())
+
+
+def test_a_diagnostic_that_stops_nothing_is_no_error():
+    assert from_event({"severity": "unknown", "summary": "Invalid attribute"}, "app").severity == "warning"
