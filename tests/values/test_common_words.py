@@ -54,3 +54,10 @@ def test_members_of_a_marked_object(kind, values, hidden):
     plan = plan_of(change(f"{kind}.x", "create", None, values, sensitive={"value": True}))
     assert bool(Redactor(plan, ['database = "ledger"\nname = "ledger"']).veil("ledger")) == hidden
     assert Redactor(plan, ['database = "ledger"'] * 2).veil("ledger") == "(sensitive)"
+
+
+def test_a_member_inside_a_committed_string_is_no_copy():
+    plan = plan_of(upstream={"db": {"user": "admin"}})
+    redactor = Redactor(plan, ['role = "cluster-admin"'], sensitivity={"data.terraform_remote_state.up": {"db": True}})
+    shown = [redactor.veil(each) for each in ("cluster-admin", "admin", "role-admin")]
+    assert shown == [None, "(sensitive)", "(sensitive)"]

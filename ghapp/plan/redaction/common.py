@@ -24,7 +24,8 @@ _IN_ADDRESS = "password"
 class CommonWords:
     def __init__(self) -> None:
         self._code: list[str] = []
-        self._members: set[str] = set()
+        self._ordinary: set[str] = set()  # members that are not named as credentials
+        self._members: set[str] = set()  # those that the code uses too
         self._names: dict[str, set[str]] = {}
 
     def __contains__(self, text: str) -> bool:
@@ -40,9 +41,14 @@ class CommonWords:
         members = (member for each in objects for member in places(_with_text_numbers(each)))
         found = [each for each in members if _ORDINARY.fullmatch(each.text)]
         for text in {each.text for each in found} - {each.text for each in found if each.credential}:
+            self._ordinary.add(text)
             uses = sum(not is_credential_name(name) for name in self._names_of(text))
             if uses > written_here or is_identifier(text):  # a region
                 self._members.add(text)
+
+    def is_incidental(self, word: str, text: str) -> bool:
+        """A member inside a longer string of the code, as `admin` is in `cluster-admin`, was not copied there."""
+        return word in self._ordinary and word != text and any(f'"{text}"' in code for code in self._code)
 
     def _names_of(self, text: str) -> set[str]:
         """Those under which it is a whole value. Counting names, the base's copy of a line is no second use."""

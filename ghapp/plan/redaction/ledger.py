@@ -135,7 +135,7 @@ class Ledger:
     def secret_copies(self, text: str) -> Iterator[Span]:
         if self._public:
             text = _BASE64.sub(lambda run: " " * len(run[0]) if run[0] in self._public else run[0], text)
-        return self.secrets.spans(text)
+        return (span for span in self.secrets.spans(text) if not self.common.is_incidental(text[slice(*span)], text))
 
     def secret_spans(self, text: str) -> Iterator[Span]:
         yield from self.secret_copies(text)
