@@ -7,6 +7,7 @@ import pytest
 
 from ghapp.execute.secrets import granted
 from ghapp.model.changes import Diagnostic
+from ghapp.plan.diagnostics import from_event
 from ghapp.plan.redaction.redactor import Redactor
 from tests.plan.plans import change, changes_of, every_format, plan_of, report_of
 
@@ -33,6 +34,14 @@ def shown(value, *code):
         [{"ParameterKey": "DBPassword", "ParameterValue": "marzipan"}, "visible"],
         {"slack_webhook_url": "https://hooks.example.com/marzipan", "user": "visible"},
         {"encryption_key": "marzipan", "user": "visible"},
+        {"DB_PASSWORD_PROD": "marzipan", "user": "visible"},
+        ["--token", "marzipan", "--user", "visible"],
+        ["Server=db;Pwd=marzipan", "visible"],
+        ["app:marzipan@tcp(db:3306)/shop", "visible"],
+        "curl -s -u admin:marzipan localhost\necho visible\n",
+        "kubectl create secret generic a --from-literal=password=marzipan\necho visible\n",
+        {"github": "ghp_" + "marzipan" * 4, "user": "visible"},
+        {"notify": "https://hooks.slack.com/services/T0/B0/" + "marzipan" * 3, "user": "visible"},
     ],
 )
 def test_a_committed_credential_is_hidden_in_any_syntax(value):
@@ -47,6 +56,9 @@ def test_a_committed_credential_is_hidden_in_any_syntax(value):
         "token = fetch(url)\nprint(1)\n",
         "docker login --password-stdin registry\nvault --token $VAULT_TOKEN\n",
         "auth:\n  password:\n    name: database\n",
+        "TOKEN=`curl localhost`\napi_token=$1\ntoken=$api_token\n",
+        "db:\n  password: !Ref Password\n  createSecret: yes\n",
+        {"DB_PASSWORD": "@Microsoft.KeyVault(VaultName=shop)", "access_token": "minutes"},
         {"secrets": ["registry"], "encryption_key": "alias/backups", "secret": {"secretName": "certificate"}},
     ],
 )
@@ -100,3 +112,7 @@ def test_a_host_with_a_login_is_no_identifier():
 def test_a_granted_webhook_is_a_secret():
     hooks = {"SLACK_WEBHOOK_URL": "https://chat.example.com/a/b", "NOTIFY": "https://hooks.example.com/services/a"}
     assert set(granted(hooks | {"VAULT_ADDR": "https://vault.example.com/v1"})) == set(hooks.values())
+
+
+def test_a_diagnostic_that_stops_nothing_is_no_error():
+    assert from_event({"severity": "unknown", "summary": "Invalid attribute"}, "app").severity == "warning"

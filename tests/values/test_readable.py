@@ -1,6 +1,7 @@
 """Ordinary changes that a reviewer must be able to read, though something suspect is near."""
 
 import base64
+import hashlib
 import json
 
 import pytest
@@ -80,3 +81,30 @@ def test_a_start_up_script_keeps_its_secrets(values):
     shown = every_format(report_of(changes_of(plan, ["export DB_PASSWORD marzipan"], values, laid_out=None)))
     assert "marzipan" not in shown
     assert after["user_data"] not in shown
+
+
+def test_a_public_key_is_no_copy_of_its_private_key():
+    blob = b"\0\0\0\x0bssh-ed25519\0\0\0 " + hashlib.sha256(b"public").digest()
+    public = f"ssh-ed25519 {base64.b64encode(blob).decode()}"
+    private = base64.encodebytes(b"key" + blob + hashlib.sha512(b"private").digest()).decode()
+    key = {"address": "tls_private_key.k", "type": "tls_private_key", "sensitive_values": {"private_key_openssh": True}}
+    key["values"] = {"public_key_openssh": f"{public}\n", "private_key_openssh": private}
+    plan = plan_of(
+        change("x.y", "create", None, {"input": public, "leak": private.splitlines()[1]}),
+        prior_state={"values": {"root_module": {"resources": [key]}}},
+    )
+    assert lines(plan) == [f'+ input = "{public}"', "+ leak = (sensitive)"]
+    downstream = plan_of(change("x.y", "create", None, {"input": public}), upstream={"deploy": f"{public}\n"})
+    assert lines(downstream) == [f'+ input = "{public}"']
+
+
+def test_a_rotated_password_leaves_the_rest_of_its_document():
+    before, after = (
+        {"values": f"tag: {tag}\nauth:\n  password: {word}\n  seed: {seed}\n"}
+        for tag, word, seed in (("one", "nougat1", "toffee"), ("two", "praline2", "marzipan"))
+    )
+    plan = plan_with(before, after, {"values": FED})
+    shown = [" ".join(line.split()) for line in lines(plan, "tag one two auth password seed")]
+    assert {"- tag: one", "+ tag: two", "+ password: (sensitive)", "+ seed: (hidden)"} <= set(shown)
+    said = every_format(report_of(changes_of(plan, ["tag one two auth password seed"], laid_out=None)))
+    assert [word for word in ("nougat", "toffee", "praline", "marzipan") if word in said] == []

@@ -1,14 +1,16 @@
 """The one decision for each string: secret, suspect, or fit to show."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ghapp.model.changes import HIDDEN, SENSITIVE
 from ghapp.model.settings import Values
+from ghapp.plan.redaction.common import CommonWords
 from ghapp.plan.redaction.copies import PART, Copies, parts_of
 from ghapp.plan.redaction.credentials import (
     address_secrets,
     credential_spans,
     is_credential_value,
+    issued_tokens,
     may_assign,
     written_credentials,
 )
@@ -25,6 +27,7 @@ from ghapp.plan.resources.kubernetes import is_credential_document
 
 _COPIED = 6  # a shorter credential is hidden where it is named, but elsewhere it is more likely an ordinary word
 _FRAGMENT = 4
+_BASE64 = pattern(r"[A-Za-z0-9+/=]{8,}")
 _CHUNK = pattern(r"""[^\s"']+""")
 
 
@@ -35,19 +38,23 @@ class Ledger:
         self.values, self.bare = values, bare
         self.shows_identifiers = values in ("private", "all")
         self.secrets, self.suspects = Copies(), Copies()
+        self.common = CommonWords()
         self._known = Vocabulary()
         self._code: list[str] = []
         self._suspect_text = ""
+        self._public: set[str] = set()
 
     @property
     def size(self) -> int:
         """Grows whenever something more must be hidden."""
         return len(self.secrets) + len(self.suspects)
 
-    def add_code(self, text: str) -> None:
+    def add_code(self, texts: Sequence[str]) -> None:
         """Committed text is shown, but for the credentials in it."""
-        self.add_words(text)
-        for literal, in_address in written_credentials(text):
+        for text in texts:
+            self.add_words(text)
+            self.common.add_code(text)
+        for literal, in_address in (each for text in texts for each in written_credentials(text)):
             if in_address:
                 self.add_secrets([literal])
             else:
@@ -56,15 +63,22 @@ class Ledger:
     def add_words(self, text: str) -> None:
         self._known.add(text)
         self._code.append(text)
+        self.add_secrets(issued_tokens(text))
 
     def explain(self, name: str, text: str) -> None:
         """The string has an innocent origin, such as a provider's default."""
         if self.shows_identifiers or (self.values == "public" and not _identifies(name, text)):
             self._known.explain(text)
 
+    def add_public(self, text: str) -> None:
+        """A public key or a certificate. Its private key holds the same bytes, which does not make it a copy."""
+        self._public.update(_BASE64.findall(text))
+        if self.shows_identifiers:
+            self._known.explain(text)
+
     def add_secrets(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
-            if secret in self.secrets:
+            if secret in self.secrets or secret in self.common:
                 continue
             self.secrets.add(secret)
             for part in parts_of(secret):
@@ -118,12 +132,17 @@ class Ledger:
         """Whether one of its words could have been cut from one."""
         return any(len(word) >= _FRAGMENT and word.lower() in self._suspect_text for word in self.strangers(text))
 
+    def secret_copies(self, text: str) -> Iterator[Span]:
+        if self._public:
+            text = _BASE64.sub(lambda run: " " * len(run[0]) if run[0] in self._public else run[0], text)
+        return (span for span in self.secrets.spans(text) if not self.common.is_incidental(text[slice(*span)], text))
+
     def secret_spans(self, text: str) -> Iterator[Span]:
-        yield from self.secrets.spans(text)
+        yield from self.secret_copies(text)
         yield from credential_spans(text)
 
     def is_secret(self, text: str) -> bool:
-        if self.secrets.found_in(text):
+        if self.secrets.could_be_in(text) and any(self.secret_copies(text)):
             return True
         return may_assign(text) and (any(credential_spans(text)) or is_credential_document(text))
 

@@ -31,6 +31,8 @@ from ghapp.plan.sides import Sensitive
 
 _KEY_IN_TEXT = pattern(rf"(?<=\w){STRING_KEY.pattern}")
 _STRUCTURE = pattern(r'[\n"]|: |, ')
+_LINE_END = pattern(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # as `splitlines` has them
+_SETTING = pattern(r"""\s*(?:- |export )?["']?[A-Za-z][\w.-]{1,80}["']?(?:: +| ?= ?)(?=[^\s=])""")
 _READS_OUTSIDE = pattern(r'\bdata\s+"(?!aws_|azurerm_|google_)|\bresource\s+"random_')
 _EMPTY: tuple[Any, ...] = (None, "", [], {}, "[]", "{}")
 
@@ -55,14 +57,15 @@ class Redactor:
     ) -> None:
         self._ledger = ledger = Ledger(values, bare=committed is None)
         self._sources, self._prose, self._labels = Sources(ledger, sensitivity or {}), Prose(ledger), Labels(key)
-        self._had_sources = False
-        for text in committed or ():
-            ledger.add_code(text)
-            self._had_sources = self._had_sources or bool(_READS_OUTSIDE.search(text))
+        code = list(committed or ())
+        ledger.add_code(code)
+        self._had_sources = any(map(_READS_OUTSIDE.search, code))
         for text in modules if values != "committed" else ():
             ledger.add_words(text)
         if plan:
-            ledger.add_words(configuration_text(plan))
+            ledger.add_words(configured := configuration_text(plan))
+            if ledger.bare:
+                ledger.common.add_code(configured)
         ledger.add_secrets(secrets)
         for name, value in variables.items():
             self._sources.add_variable(name, value)
@@ -87,6 +90,8 @@ class Redactor:
         self.configuration = configuration_of(plan)
         marked = list(marked_values(plan, self.configuration))
         self._marked.update(reference for reference, _ in marked)
+        objects = ({name.rpartition(".")[2]: value} for name, value in marked if isinstance(value, dict | list))
+        ledger.common.add_members(objects, written_here=True)
         self._learn_marked([value for reference, value in marked if not reference.startswith("output.")])
         self._learn_marked_outputs(value for reference, value in marked if reference.startswith("output."))
         for _, module in self.configuration.modules():
@@ -152,11 +157,21 @@ class Redactor:
     def is_marked(self, text: str) -> bool:
         return self._ledger.is_secret(text)
 
-    def can_split(self, document: str) -> bool:
-        """Whether each secret in it lies within one line or field, so that the others can be shown."""
+    def veil_line(self, line: str) -> str:
+        """A line of a document. What a hidden one sets is shown, if the code has that name."""
+        if not (veil := self.veil(line)):
+            return line
+        setting = _SETTING.match(line)
+        if setting and self._ledger.is_known(setting[0]) and not self._ledger.placeholder(setting[0]):
+            return setting[0] + veil
+        return line.removesuffix(line.lstrip()) + veil
+
+    def can_split(self, document: str, *, by_line: bool = False) -> bool:
+        """Whether each secret in it lies within one field, or one line, so that the others can be shown."""
         self._ledger.add_credentials_in(document)
-        spans = self._ledger.secrets.spans(document)
-        return not is_credential_document(document) and not any(_STRUCTURE.search(document, *span) for span in spans)
+        spans = self._ledger.secret_copies(document)
+        border = _LINE_END if by_line else _STRUCTURE
+        return not is_credential_document(document) and not any(border.search(document, *span) for span in spans)
 
     def readable(self, before: Any, after: Any) -> tuple[Any, Any]:
         """The sides of a resource with its scripts decoded, unless one holds a secret, which may be the whole of it."""
