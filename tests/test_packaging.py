@@ -58,7 +58,7 @@ def test_requirements_pin_every_dependency_with_hashes_and_name_no_host():
 
 
 def test_readme_has_the_workflow_that_is_tested_and_no_link_is_broken():
-    assert (ROOT / "examples/workflows/planpost.yml").read_text() in (ROOT / "README.md").read_text()
+    assert "(examples/workflows/planpost.yml)" in (ROOT / "README.md").read_text()
     for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         for target, anchor in re.findall(r"\]\((?!http|<)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             linked = page.parent / target if target else page

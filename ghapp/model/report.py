@@ -28,6 +28,7 @@ class Upgrade(Struct, frozen=True):
     name: str
     before: str | None
     after: str | None
+    directory: str | None = None  # of the local module that names it, unless the root does
 
 
 class Excess(Struct, frozen=True):

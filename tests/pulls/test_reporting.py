@@ -107,7 +107,7 @@ def test_next_steps_are_true(world):
 
 
 def test_notification_says_what_was_done(world):
-    world.start(world.root("a", data("x")), config=config(hooks={"after_apply": [{"run": "false"}]}))
+    world.start(world.root("a", data("x")), config=config(hooks={"after_apply": [{"run": ["false"]}]}))
     pull = world.approved({"a/main.tf": data("y")})
     world.merge(pull)
     [told] = replies(pull)

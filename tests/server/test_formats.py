@@ -136,7 +136,7 @@ def test_action_records_of_a_release_open_whole(saved):
         assert_carried_on(envelopes.open(body, f"pull {number}", object, with_text=True)["record"], states[-1])
     times = dict.fromkeys(("created_at", "updated_at"), "2027-01-01T00:00:00Z")
     issue = {"id": 1, "node_id": "I", "title": "", "body": saved["ledger"], "user": {"login": "bot"}, **times}
-    github = Mock(**{"api.pages.return_value": [issue], "other_editor.return_value": None})
+    github = Mock(**{"own_issue.return_value": issue, "other_editor.return_value": None})
     ledger = Ledger(github, "bot", envelopes, writable=False)
     assert {number: each.pull.merge_pending for number, each in ledger.book.pulls.items()} == {1: False, 3: True}
     assert_story(*states, {state: each.record for state, each in ledger.records.items()})
