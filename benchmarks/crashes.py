@@ -57,7 +57,7 @@ class Story:
         world = self.world
         slow = data("first", self.name, world.noting(self.name), provisioner(f"sleep {6 if self.doomed else 1}"))
         self.pull = pull = world.repo.open_pull(self.name, world.root(self.name, slow))
-        yield lambda: shows_head(pull)
+        yield lambda: shows_head(pull) and "Plan: 1 to create" in headline(pull)
         if self.kind == "pushed to again":
             pull.commit(world.root(self.name, slow, data("second")))
             yield lambda: shows_head(pull)

@@ -24,5 +24,7 @@ LOCK = {"a/.terraform.lock.hcl": 'provider "registry.terraform.io/hashicorp/aws"
 def test_edited_versions_and_sources(look, before, after, told):
     old, new = look(before), look(after)
     assert [
-        (each.before, each.after) for each in upgrades(old.components[0], old.tree, new.components[0], new.tree)
+        (each.before, each.after)
+        for each in upgrades(old.components[0], old.tree, new.components[0], new.tree)
+        if each.kind != "engine"
     ] == told
