@@ -26,6 +26,7 @@ def isolated_environment(tmp_path_factory):
             patch.setenv(name, value)
         patch.setenv("PATH", tools.engines_path())
         patch.setenv("PLANPOST_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PLANPOST_LOCK_WAIT_SECONDS", "0")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # the tests start Planpost hundreds of times
         yield

@@ -23,17 +23,29 @@ from ghapp.execute.earlier import local_state_file
 from ghapp.execute.target import Run, Target, source_for, target_for
 from ghapp.execute.tracing.spans import traced
 from ghapp.lifecycle.facts import Source
+from ghapp.lifecycle.pull import Intent
 from ghapp.model.components import Affected, Component
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.guards import Guards
 from ghapp.model.settings import Values
 from ghapp.policy.guards import guards_for
-from ghapp.repo.discovery.affected import compare
+from ghapp.repo.discovery.affected import USES_AN_OUTPUT, compare
 from ghapp.repo.discovery.survey import Survey, survey
 
-replace_option = click.option("--replace", metavar="ADDRESS", multiple=True, help="Replace this resource. Repeatable.")
-
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def intent_options(command: Command) -> Command:
+    """Gives the command `replace`, `target` and `no_refresh`."""
+    for option in (
+        click.option(
+            "--no-refresh", is_flag=True, help="Plan against the stored state, without reading the real resources."
+        ),
+        click.option("--target", metavar="ADDRESS", multiple=True, help="Only this, and what it needs. Repeatable."),
+        click.option("--replace", metavar="ADDRESS", multiple=True, help="Replace this resource. Repeatable."),
+    ):
+        command = option(command)
+    return command
 
 
 def planning_options(command: Command) -> Command:
@@ -52,11 +64,20 @@ class Local:
     keep: bool = False  # the scratch directory, when it holds the only record of what an apply did
     _one_checkout: Lock = field(default_factory=Lock)
 
-    def sources(self, replace: tuple[str, ...] = ()) -> list[Source]:
+    def sources(self, intent: Intent | None = None) -> list[Source]:
         affected = self.selection.affected
-        if replace and len(affected) != 1:
-            raise PlanpostError(f"--replace needs exactly one component, and {len(affected)} are selected. Name one.")
+        if intent and (intent.replace or intent.targets) and len(affected) != 1:
+            option = "--replace" if intent.replace else "--target"
+            raise PlanpostError(f"{option} needs exactly one component, and {len(affected)} are selected. Name one.")
         return [self.source(each) for each in affected]
+
+    def readers(self) -> list[Source]:
+        """Those that a change may come to affect through outputs. Components that were named are all that is meant."""
+        selection = self.selection
+        beyond = selection.head.readers_beyond(each.component.name for each in selection.affected)
+        return [
+            self.source(Affected(component=each, reasons=(USES_AN_OUTPUT,))) for each in beyond if selection.by_change
+        ]
 
     def source(self, affected: Affected) -> Source:
         if not affected.deleted:

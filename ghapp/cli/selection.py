@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ghapp.model.components import Affected
 from ghapp.model.errors import PlanpostError
+from ghapp.model.globs import selects
 from ghapp.repo import config
 from ghapp.repo.discovery.affected import compare
 from ghapp.repo.discovery.survey import Survey, survey
@@ -28,6 +29,7 @@ class Selection:
     base: Survey | None
     base_commit: str | None
     affected: tuple[Affected, ...]  # in run order
+    by_change: bool = False  # they are what differs from the base
 
 
 def selection_options(command: Command) -> Command:
@@ -64,7 +66,15 @@ def select(names: Sequence[str], base: str | None, everything: bool) -> Selectio
     else:
         chosen, reason = _nearby(known, root)
     affected = (replace(each, reasons=each.reasons or (reason,)) for each in known if each.component.name in chosen)
-    return Selection(root=root, git=git, head=head, base=earlier, base_commit=commit, affected=tuple(affected))
+    return Selection(
+        root=root,
+        git=git,
+        head=head,
+        base=earlier,
+        base_commit=commit,
+        affected=tuple(affected),
+        by_change=base is not None and not (names or everything),
+    )
 
 
 def repository_root() -> Path:
@@ -94,12 +104,17 @@ def _survey_base(git: Git, commit: str) -> Survey:
 
 
 def _named(name: str, known: Sequence[Affected], head: Survey, root: Path) -> list[str]:
-    """A name, or else a root's directory, from here or from the top, as a shell completes it."""
+    """A name, or else a directory or a glob, from here or from the top, as a shell completes it."""
     if any(each.component.name == name for each in known) and name != ".":
         return [name]
-    for path in (os.path.relpath(name or root.parent, root), os.path.normpath(name)):
-        if at_path := [each.component.name for each in known if each.component.path == path]:
+    components = [each.component for each in known]
+    paths = os.path.relpath(name or root.parent, root), os.path.normpath(name)
+    for path in paths:
+        if at_path := [each.name for each in components if each.path == path]:
             return at_path
+    for path in paths if name else ():
+        if below := [each.name for each in components if selects(path, each.name, each.path)]:
+            return below
     return [head.named(name).name]
 
 

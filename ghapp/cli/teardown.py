@@ -43,11 +43,15 @@ def preview_destroy(local: Local, named: bool, exclude: Sequence[str], auto_appr
     previews = terminal.reports
     occupied = [name for name, report in previews.items() if report.status != "unchanged"]
     others = (_as_it_runs(local, each) for each in (*selection.head.components, *selection.head.disabled))
-    users = [each for each in others if each.name not in previews and not set(occupied).isdisjoint(each.depends_on)]
+
+    def needs(component: Component, name: str) -> bool:
+        return name in component.depends_on or component.name in previews[name].holds_states
+
+    users = [each for each in others if each.name not in previews and any(needs(each, name) for name in occupied)]
     alive = living([local.target(local.source(Affected(component=each, reasons=()))) for each in users], local.run)
     refusals = {}
     for name in occupied:  # dependants first, so that one which stays keeps what lies beneath it
-        needing = [each.name for each in alive if name in each.depends_on]
+        needing = [each.name for each in alive if needs(each, name)]
         if refusal := destroy_refusal(name, sources[name].guards, needing):
             refusals[name] = refusal
             previews[name] = replace(previews[name], notices=(*previews[name].notices, refusal), digest=None)

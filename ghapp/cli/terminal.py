@@ -49,7 +49,16 @@ from ghapp.store.memory import MemoryStore
 class Terminal:
     """Plans these components at once. `apply` then carries out a request for some of them."""
 
-    def __init__(self, local: Local, sources: Sequence[Source], intent: Intent, auto_approve: bool = False) -> None:
+    def __init__(
+        self,
+        local: Local,
+        sources: Sequence[Source],
+        intent: Intent,
+        auto_approve: bool = False,
+        readers: Sequence[Source] = (),
+        looks_ahead: bool = True,
+    ) -> None:
+        """The `readers` are planned too if they use an output that changes."""
         self._local, self._auto_approve, self._run = local, auto_approve, local.run
         self._shown: dict[str, Row] = {}
         pull = Pull(number=BRANCH, author="", head="", base="", default_branch="")
@@ -58,7 +67,8 @@ class Terminal:
             name: Row(name=name, path=each.source.component.path, state_id=each.source.component.state, intent=intent)
             for name, each in components.items()
         }
-        facts = Facts(now=time.time(), lease="terminal", pull=pull, components=components)
+        components |= {each.component.name: ComponentFacts(source=each, in_scope=False) for each in readers}
+        facts = Facts(now=time.time(), lease="terminal", pull=pull, components=components, looks_ahead=looks_ahead)
         self._loop = Loop(self, MemoryStore(), PullState(pull=pull, kind="terminal", rows=rows), facts)
         self._advance("plan", len(sources), Observed())
         self.check_not_stopped()
@@ -73,6 +83,10 @@ class Terminal:
         state = self._loop.state
         shown = ((row, component(state, row)) for row in state.rows.values())
         return {row.name: skipped(report, row.refusal) if row.refusal else report for row, report in shown}
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self._loop.facts.components[name].source for name in self._loop.state.rows]
 
     def refusals(self, request: Request) -> dict[str, Notice]:
         state, facts = self._loop.state, self._loop.facts
@@ -111,7 +125,7 @@ class Terminal:
 
     def run(self, step: EngineStep, send: Send) -> EngineResult:
         if isinstance(step, Apply) and self._auto_approve:
-            step = replace(step, approved=None)  # any plan will do, so why it differs is not worth a second one
+            step = replace(step, earlier=None)  # any plan will do, so why it differs is not worth a second one
         result = execute(step, self._local.target(step.source), self._run, send)
         self._local.keep |= not getattr(result, "end_known", True)
         return result

@@ -19,7 +19,7 @@ from ghapp.engine.events import EngineError, Event, RawDiagnostic
 from ghapp.engine.install import Engine
 from ghapp.engine.planning import PlanRun, plan_plainly, plan_through_relay
 from ghapp.engine.processes import process
-from ghapp.engine.processes.environment import unsteered
+from ghapp.engine.processes.environment import unsteered, whole_number
 from ghapp.engine.processes.process import Finished
 from ghapp.engine.processes.runner import Runner
 from ghapp.engine.processes.sandbox import Sandbox
@@ -30,10 +30,13 @@ from ghapp.engine.state import BackendSettings
 from ghapp.engine.workdir import Workdir
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.outputs import Assumption
 from ghapp.model.report import Toolchain
 
 __all__ = ["ApplyRun", "EngineError", "Finished", "PlanRun", "Session"]
 
+LOCK_WAIT_SECONDS = 180
+_STALE = ("Saved plan is stale", "Saved plan does not match the given state")
 _AUTOMATION = {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1", "GIT_TERMINAL_PROMPT": "0"}
 
 
@@ -45,6 +48,11 @@ class ApplyRun:
     lock_id: str | None = None  # of a state lock that was in the way, or was left behind
     end_known: bool = True  # False when the engine died, perhaps with work unrecorded
 
+    @property
+    def was_stale(self) -> bool:
+        """Whether it did nothing, because somebody had written the state since the plan."""
+        return any(each["summary"] in _STALE for each in events.errors(self.diagnostics))
+
 
 class Session:
     """A context manager, for one thread. Commands initialise the component when they first need to.
@@ -55,6 +63,7 @@ class Session:
     `environment` is the operator's: it decides where providers come from, and which of those places the sandbox
     opens. `variables` are the repository's, laid over it. `init_environment` reaches only the download of modules.
     `providers` pins versions, whatever the lock file says. `backend` stands in for the configured one.
+    `code` is added to the root. A preview takes `assumptions`, and `readers`: the code of the modules they name.
     `timeout` is in seconds, for each run of the engine. Events, log lines and diagnostics are not redacted.
     """
 
@@ -73,6 +82,9 @@ class Session:
         init_environment: Mapping[str, str] = {},
         providers: Mapping[str, str] | None = None,
         backend: BackendSettings | None = None,
+        code: str = "",
+        assumptions: Sequence[Assumption] = (),
+        readers: Mapping[str, Mapping[str, bytes]] = {},
         cancel: threading.Event | None = None,
         on_event: Callable[[Event], None] | None = None,
         on_log: Callable[[str], None] | None = None,
@@ -83,6 +95,7 @@ class Session:
             raise PlanpostError(f"{component.path} is not a directory in the repository.")
         self._variables, self._credentials = unsteered(variables), init_environment
         self._pinned, self._backend = providers or {}, backend
+        self._code, self._assumptions, self._readers = code, assumptions, readers
         self._config = cliconfig.read(engine.name, environment)
         self._operator = Runner(
             engine=engine,
@@ -145,6 +158,9 @@ class Session:
         workdir = Workdir(self._runner, self._component, self._checkout, private, backend)
         own_config = not cliconfig.LOCATORS.isdisjoint(self._variables)
         workdir.fetch_modules(self._config, self._credentials, unprotect, own_config)
+        workdir.assume(self._assumptions, self._readers)
+        if self._code:
+            workdir.add_code(self._code)
         shared = self._config.shareable and not own_config
         workdir.find_providers(self._store if shared else None, self._pinned)
         workdir.initialise()
@@ -159,7 +175,13 @@ class Session:
         return self._main
 
     def plan(
-        self, destroy: bool = False, replace: Iterable[str] = (), relay: bool = False, unprotect: bool = False
+        self,
+        destroy: bool = False,
+        replace: Iterable[str] = (),
+        relay: bool = False,
+        unprotect: bool = False,
+        targets: Iterable[str] = (),
+        refresh: bool = True,
     ) -> PlanRun:
         """Plans without locking. The engine's errors are returned, not raised.
 
@@ -168,6 +190,7 @@ class Session:
         """
         run, self._appliable = PlanRun(), None
         arguments = [*(["-destroy"] if destroy else []), *(f"-replace={address}" for address in replace)]
+        arguments += [*(f"-target={address}" for address in targets), *([] if refresh else ["-refresh=false"])]
         try:
             with run.timing("init"):
                 workdir = self._for_plan(run, destroy, unprotect)
@@ -206,7 +229,8 @@ class Session:
         runner = replace(runner, holds=tuple(self._store.holds))
         # Ephemeral variables, and those that decrypt the plan, are not in it. Older engines refuse to get them again.
         variables = workdir.var_files if runner.engine.since(opentofu="1.11", terraform="1.10") else ()
-        arguments = ("apply", "-json", "-input=false", *variables, str(workdir.plan_file))
+        lock_wait = f"-lock-timeout={whole_number('PLANPOST_LOCK_WAIT_SECONDS', LOCK_WAIT_SECONDS)}s"
+        arguments = ("apply", "-json", "-input=false", lock_wait, *variables, str(workdir.plan_file))
         with rescue.room_for_errored_state(self.root):
             self._keep = True
             try:

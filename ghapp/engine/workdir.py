@@ -6,7 +6,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -17,7 +17,7 @@ from ghapp.engine import state
 from ghapp.engine.cache import remove
 from ghapp.engine.events import EngineError, RawDiagnostic, error
 from ghapp.engine.files import read_regular, replace_file
-from ghapp.engine.modules import manifest
+from ghapp.engine.modules import additions, manifest
 from ghapp.engine.modules.configuration import Configuration
 from ghapp.engine.modules.view import View, could_climb, highest_listable
 from ghapp.engine.processes.runner import Result, Runner
@@ -28,6 +28,7 @@ from ghapp.engine.providers.store import Package, Store
 from ghapp.engine.relay import reattach
 from ghapp.engine.state import BackendSettings
 from ghapp.model.components import Component
+from ghapp.model.outputs import Assumption
 
 _LOCAL_STATE = (*state.LOCAL_NAMES, "terraform.tfstate.backup")
 # Backends that map workspaces themselves, and may have no default one to start from.
@@ -53,6 +54,7 @@ class Workdir:
         self._runner = runner.plus({"TF_PLUGIN_CACHE_DIR": str(private / "plugins")}, write=[private])
         self._backend = state.local_backend(self.root, backend["local"]) if backend and "local" in backend else backend
         self._overridden = self._relocated = self._climbs = False
+        self._added: dict[str, bytes] = {}  # files that the root has only in the view
         self.occupied = False
         self.packages: dict[str, Package] = {}
         self.locks: dict[str, Locked] = {}
@@ -123,9 +125,26 @@ class Workdir:
             if viewed.is_relative_to(self._private):
                 self._override(viewed, {"resource": resources})
 
+    def add_code(self, code: str) -> None:
+        self._add(self._viewed, "planpost.tf", code.encode())
+
+    def assume(self, assumptions: Sequence[Assumption], files: Mapping[str, Mapping[str, bytes]]) -> None:
+        """`files` has the code of each module that reads an upstream."""
+        for directory, code in files.items():
+            viewed = self._view.of((self._checkout / directory).resolve())
+            own = [each for each in assumptions if each.reading.directory == directory]
+            stand_ins, override = additions.assume(viewed, code, own, self._private)
+            self._add(viewed, "outputs.tf", stand_ins.encode())
+            self._add(viewed, "override.tf", override.encode())
+
     def _override(self, directory: Path, content: object) -> None:
-        # Override files apply in the order of their names, and this one must come last.
-        replace_file(directory / f"zzzz{secrets.token_hex(4)}_override.tf.json", msgspec.json.encode(content))
+        self._add(directory, "override.tf.json", msgspec.json.encode(content))
+
+    def _add(self, directory: Path, ending: str, content: bytes) -> None:
+        # Override files apply in the order of their names, and ours must come last.
+        name = f"zzzz{secrets.token_hex(4)}_{ending}"
+        replace_file(directory / name, content)
+        self._added |= {name: content} if directory == self._viewed else {}
         self._overridden = True
 
     def find_providers(self, store: Store | None, pinned: Mapping[str, str]) -> None:
@@ -258,8 +277,9 @@ class Workdir:
 
     def occupy(self, undo: ExitStack) -> None:
         """Moves into the root, as an apply must: what it writes there, local state included, has to last."""
-        if self._overridden:
-            return
+        for name, content in self._added.items():
+            replace_file(self.root / name, content)
+            undo.callback((self.root / name).unlink, missing_ok=True)
         if not lockfile.serves(self.root, self.locks):
             lockfile.lend(self.root, self.locks, undo)
         if self._downloads():
@@ -281,5 +301,5 @@ class Workdir:
         return msgspec.json.decode(self.unviewed(text), type=list[RawDiagnostic])
 
     def unviewed(self, text: bytes) -> bytes:
-        """Rewords paths as the engine would have given them in the root."""
-        return text.replace(os.fsencode(self._view.prefix), b"")
+        """Rewords paths and references as the engine would have given them in the root."""
+        return text.replace(os.fsencode(self._view.prefix), b"").replace(additions.STAND_IN, additions.READER)

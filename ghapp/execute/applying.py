@@ -3,25 +3,27 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from ghapp.engine.processes.capacity import slot
-from ghapp.engine.session import ApplyRun, Session
+from ghapp.engine.session import ApplyRun, PlanRun, Session
+from ghapp.engine.state import BackendSettings
 from ghapp.execute.activity import Activity
-from ghapp.execute.assessment import Assessment, assess
+from ghapp.execute.assessment import Assessment, assess, assess_with_hooks, compared
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.divergence import plan_afresh
 from ghapp.execute.hooks import run_hooks
 from ghapp.execute.readiness import await_readiness
+from ghapp.execute.state.evacuation import with_state_moved_out
 from ghapp.execute.target import Run, Target
 from ghapp.lifecycle.steps import ApplyEnded
 from ghapp.model.changes import Diagnostic
 from ghapp.model.errors import Cancelled
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport, Status
-from ghapp.plan.comparison.remainder import is_remainder
 
 Admit = Callable[[ComponentReport], bool]
 
@@ -30,7 +32,9 @@ logger = logging.getLogger(__name__)
 _ERRORED = "errored.tfstate"
 
 
-def apply(target: Target, run: Run, admit: Admit, approved: ComponentReport | None = None) -> ApplyEnded:
+def apply(
+    target: Target, run: Run, admit: Admit, approved: ComponentReport | None = None, holds_own_state: bool = False
+) -> ApplyEnded:
     """`admit` gets the fresh plan, if it has changes, just before the engine would apply it.
 
     Raises Cancelled if it says no, or the run is stopped first. Nothing has then been changed.
@@ -42,17 +46,20 @@ def apply(target: Target, run: Run, admit: Admit, approved: ComponentReport | No
         else:
             with slot(run.scratch, applying=True, cancel=run.cancel):
                 run.on_update(attempt.report("planning"))
-                ended = _plan_and_apply(attempt, admit, approved)
+                work = partial(_plan_and_apply, attempt, admit, approved)
+                ended = with_state_moved_out(attempt, work) if holds_own_state else work(None)
     except Cancelled:
         attempt.conclude(attempt.report("skipped"))
         raise
     return replace(ended, report=attempt.conclude(ended.report))
 
 
-def _plan_and_apply(attempt: Attempt, admit: Admit, approved: ComponentReport | None) -> ApplyEnded:
+def _plan_and_apply(
+    attempt: Attempt, admit: Admit, approved: ComponentReport | None, backend: BackendSettings | None
+) -> ApplyEnded:
     with _closing_quietly() as opened:
         try:
-            session = opened.enter_context(attempt.session(preview=False))
+            session = opened.enter_context(attempt.session(preview=False, backend=backend))
             fresh = plan_afresh(attempt, session, approved)
         except Cancelled:
             raise
@@ -92,6 +99,8 @@ def _run_engine(attempt: Attempt, session: Session, fresh: Assessment) -> ApplyE
             live = replace(report, status="applying")
             with activity.reporting(lambda progress: attempt.run.on_update(replace(live, progress=progress))):
                 result = session.apply(fresh.run)
+                if result.was_stale and (again := _still_covered(attempt, session, fresh)):
+                    result = session.apply(again)
             if not result.ok:
                 span.fail("The apply failed")
     except Exception as error:
@@ -105,6 +114,14 @@ def _run_engine(attempt: Attempt, session: Session, fresh: Assessment) -> ApplyE
     diagnostics = tuple(dict.fromkeys((*report.diagnostics, *_redacted(attempt, session, result, activity))))
     ended = replace(ended, report=replace(ended.report, diagnostics=diagnostics))
     return _await_ready(attempt, session, ended, changed=True) if result.ok else ended
+
+
+def _still_covered(attempt: Attempt, session: Session, admitted: Assessment) -> PlanRun | None:
+    """Whoever had the state's lock has written the state, so the plan must be made again."""
+    with suppress(Exception):
+        again = compared(assess_with_hooks(attempt, session), admitted.report)
+        return again.run if again.report.refines else None
+    return None
 
 
 def _aftermath(attempt: Attempt, report: ComponentReport, result: ApplyRun) -> ApplyEnded:
@@ -139,8 +156,8 @@ def _with_remainder(attempt: Attempt, session: Session, approved: Assessment, ou
     """Without a remainder a new approval is asked for, so any failure here is safe to pass over."""
     with suppress(Exception):
         rest = assess(attempt, session)
-        if rest.plan and approved.plan:
-            covered = is_remainder(approved.plan, rest.plan, attempt.target.guards.volatile)
+        if rest.comparable and approved.comparable:
+            covered = rest.comparable.refines(approved.comparable.terms(), own_failure=True)
             return replace(outcome, left=rest.report, left_approved=covered)
     return outcome
 

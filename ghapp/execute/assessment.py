@@ -1,5 +1,6 @@
 """One component's plan, from the engine's run to the report that people are shown."""
 
+import dataclasses
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -12,17 +13,20 @@ from ghapp.execute import protections
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.earlier import leaves_state_behind, local_state_file
 from ghapp.execute.hooks import run_hooks
-from ghapp.execute.lacks import lacks
+from ghapp.execute.lacks import lacks, unknowns_in_the_way
 from ghapp.execute.state.backups import Backups
 from ghapp.execute.state.snapshot import Snapshot
 from ghapp.execute.target import Run, Target
 from ghapp.lifecycle.states import Lack
 from ghapp.model.changes import Changes
+from ghapp.model.components import STATE_STORES
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
 from ghapp.plan.changes import DETAILED, summarise
 from ghapp.plan.comparison.digest import Digester
-from ghapp.plan.document import Plan, load
+from ghapp.plan.comparison.refinement import Comparable
+from ghapp.plan.document import Plan, decode, load
+from ghapp.plan.planned_outputs import assuming, planned_outputs
 from ghapp.policy.protection import excesses, protected, unprotected
 from ghapp.repo.hcl.facts import configuration_files
 
@@ -31,8 +35,20 @@ from ghapp.repo.hcl.facts import configuration_files
 class Assessment:
     report: ComponentReport
     run: PlanRun | None = None
-    plan: Plan | None = None
+    comparable: Comparable | None = None
     lacks: tuple[Lack, ...] = ()  # what a failed plan missed in other states, when that is all that went wrong
+
+
+MOST_TERMS = 5_000  # a larger plan is bound by its digest alone, unless it rests on planned outputs
+
+
+def compared(found: Assessment, earlier: ComponentReport | None, own_failure: bool = False) -> Assessment:
+    """With a note if it refines the `earlier` plan."""
+    report, terms = found.report, earlier.changes.terms if earlier and earlier.changes else None
+    if not (earlier and earlier.digest and report.digest and found.comparable):
+        return found
+    refines = report.digest == earlier.digest or (terms is not None and found.comparable.refines(terms, own_failure))
+    return dataclasses.replace(found, report=replace(report, refines=earlier.digest)) if refines else found
 
 
 def assess_with_hooks(attempt: Attempt, session: Session) -> Assessment:
@@ -47,14 +63,16 @@ def assess_with_hooks(attempt: Attempt, session: Session) -> Assessment:
     report = replace(report, notices=(*report.notices, *after.notices))
     if after.ending == "failed":
         report = replace(report, status="failed", digest=None)
-    return Assessment(report, found.run, found.plan)
+    return Assessment(report, found.run, found.comparable)
 
 
 def assess(attempt: Attempt, session: Session) -> Assessment:
     run = _plan(attempt, session)
     if run.ok and run.json:
-        return _whole(attempt, session, run, load(run.json, "The plan"))
+        return _whole(attempt, session, run, _loaded(attempt, run.json))
     errors = events.errors(run.diagnostics)
+    if awaited := unknowns_in_the_way(attempt.target, errors):
+        return Assessment(attempt.report("waiting", notices=(notice("stack.waiting_for_values", upstream=awaited),)))
     missing = lacks(errors)
     if missing and attempt.target.destroying and session.pull_state() is None:
         return Assessment(attempt.report("unchanged", new=True, changes=Changes(no_changes=True)))
@@ -65,17 +83,23 @@ def assess(attempt: Attempt, session: Session) -> Assessment:
         shown = unblocked if unblocked.ok else run
     report = attempt.report("failed", relay=run.relay, toolchain=session.toolchain())
     if shown.json:
-        plan = load(shown.json, "The plan")
+        plan = _loaded(attempt, shown.json)
         report = _described(attempt, session, report, plan, None)
     elif "plan" in run.timings and not run.timed_out:
         attempt.learn_stored_state(session)
     return Assessment(replace(report, diagnostics=attempt.diagnostics(run.diagnostics)), lacks=missing)
 
 
+def _loaded(attempt: Attempt, document: bytes) -> Plan:
+    return assuming(load(document, "The plan"), attempt.target.assumptions)
+
+
 def _plan(attempt: Attempt, session: Session, *, unprotect: bool = False) -> PlanRun:
-    target = attempt.target
+    target, intent = attempt.target, attempt.target.intent
     with attempt.span.child("plan") as span, attempt.watching(span):
-        run = session.plan(target.destroying, target.replace, attempt.run.relay, unprotect)
+        run = session.plan(
+            target.destroying, intent.replace, attempt.run.relay, unprotect, intent.targets, intent.refresh
+        )
         span.describe({f"planpost.seconds.{phase}": taken for phase, taken in run.timings.items()})
         if not run.ok:
             span.fail("The plan failed")
@@ -93,10 +117,17 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
     report = _described(attempt, session, report, plan, digester)
     assert report.changes
     idle = report.changes.no_changes
-    warning = None if idle else disposable_state(target, attempt.run)
+    comparable, holds_states = Comparable(digester), _states_held(target, plan)
+    bound = not idle and (target.assumptions or len(report.changes.resources) <= MOST_TERMS)
+    homeless = attempt.run.disposable_checkout and target.name in holds_states
+    warning = notice("stack.holds_own_state", name=target.name) if homeless else None
+    warning = warning or (None if idle else disposable_state(target, attempt.run))
     report = replace(
         report,
         status="unchanged" if idle else "changes",
+        changes=replace(report.changes, terms=comparable.terms() if bound else None),
+        holds_states=holds_states,
+        planned_outputs=planned_outputs(plan, attempt.redactor.is_marked) if target.readers else {},
         new=report.new or (idle and target.destroying),
         diagnostics=attempt.diagnostics(run.diagnostics),
         notices=(*report.notices, *([warning] if warning else ())),
@@ -106,7 +137,19 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
     if attempt.run.on_unabridged:
         everything = summarise(plan, attempt.redactor, digester, detailed=None, laid_out=DETAILED)
         attempt.run.on_unabridged(replace(report, changes=everything))
-    return Assessment(report, run, plan)
+    return Assessment(report, run, comparable)
+
+
+def _states_held(target: Target, plan: Plan) -> tuple[str, ...]:
+    attributes = dict(each for settings in STATE_STORES.values() for each in settings.values())
+    doomed = (each for each in plan.resource_changes if each.type in attributes and "delete" in each.change.actions)
+    stores = (
+        {f"{each.type} {decode(each.change.before).get(attributes[each.type])}" for each in doomed}
+        if target.destroying
+        else set()
+    )
+    own = [target.name] if stores.intersection(target.component.backend.stores) else []
+    return tuple(sorted({*own, *(name for store in stores for name in target.stores.get(store, ()))}))
 
 
 def _misplaced_state(attempt: Attempt, session: Session, new: bool) -> Notice | None:
@@ -138,8 +181,16 @@ def _described(
         unprotected=unprotected(in_code, changes),
         module_protections=downloaded,
         excesses=excesses(changes, target.guards.limits),
-        downstream=target.dependants if changes.outputs and not (changes.partial or target.destroy) else (),
+        downstream=() if changes.partial or target.intent.destroy else _readers_affected(target, changes),
         notices=() if whole else (notice("stack.base_modules_unread"),),
+    )
+
+
+def _readers_affected(target: Target, changes: Changes) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, readings in target.readers.items()
+        if any(reading.uses(output.name) for reading in readings for output in changes.outputs)
     )
 
 
@@ -150,7 +201,8 @@ def _digester(attempt: Attempt, session: Session, plan: Plan) -> Digester:
     code = b"\n".join(read_regular(root / name, follow=True) or b"" for name in names).decode(errors="replace")
     given = [value for name, value in target.environment.items() if name.startswith("TF_VAR_")]
     checkout = str(target.checkout.resolve())
-    return Digester(plan, attempt.run.digest_key, checkout, target.guards.volatile, code, given, datetime.now(UTC))
+    volatile, readings = target.guards.volatile, target.component.readings
+    return Digester(plan, attempt.run.digest_key, checkout, volatile, code, given, datetime.now(UTC), readings)
 
 
 def disposable_state(target: Target, run: Run) -> Notice | None:

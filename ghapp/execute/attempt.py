@@ -13,12 +13,14 @@ from msgspec.structs import replace
 
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
 from ghapp.engine.install import find_engine
+from ghapp.engine.modules.additions import state_changes
 from ghapp.engine.session import Session
 from ghapp.engine.state import BackendSettings
 from ghapp.execute import secrets
 from ghapp.execute.activity import Activity
 from ghapp.execute.target import Run, Target
 from ghapp.execute.tracing.spans import Span
+from ghapp.lifecycle.pull import Intent
 from ghapp.model.changes import Changes, Diagnostic
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
@@ -57,8 +59,10 @@ class Attempt:
         target, pinned = self.target, None if elsewhere else self.target.pinned
         component, checkout = elsewhere or (target.component, target.checkout)
         name, versions = (pinned.engine, [f"= {pinned.version}"]) if pinned else (component.engine, component.versions)
+        engine = find_engine(name or target.component.engine, versions, self._announce)
+        intent, assumptions = (Intent(), ()) if elsewhere else (target.intent, target.assumptions)
         return Session(
-            find_engine(name or target.component.engine, versions, self._announce),
+            engine,
             component,
             checkout,
             self.run.scratch,
@@ -70,6 +74,9 @@ class Attempt:
             init_environment=target.init_environment,
             providers=pinned.providers if pinned else None,
             backend=backend,
+            code=state_changes(engine, intent.imports, intent.forgets),
+            assumptions=assumptions,
+            readers={each.reading.directory: target.code_in(each.reading.directory) for each in assumptions},
             cancel=self.run.cancel,
             on_event=self._follow,
         )
@@ -97,6 +104,7 @@ class Attempt:
         component = self.target.component
         given = (self._variables["TF_VAR_operation"], component.workspace, str(self.target.checkout.resolve()))
         settings = [f"{name} = {json.encode(value).decode()}" for name, value in self._settings()]
+        settings += (id for _, id in self.target.intent.imports)  # typed in a comment
         return [*self.target.committed(), *settings, " ".join((*given, component.name, *component.inputs))]
 
     @cached_property
@@ -187,7 +195,10 @@ class Attempt:
             reasons=target.reasons,
             deleted=target.deleted,
             destroy=target.destroying,
-            replace=target.replace,
+            replace=target.intent.replace,
+            targets=target.intent.targets,
+            refreshed=target.intent.refresh,
+            assumes=tuple(dict.fromkeys(each.reading.upstream for each in target.assumptions)),
             **fields,
         )
 

@@ -6,7 +6,7 @@ from dataclasses import replace as amend
 from msgspec.structs import replace
 
 from ghapp.engine.session import Session
-from ghapp.execute.assessment import Assessment, assess_with_hooks
+from ghapp.execute.assessment import Assessment, assess_with_hooks, compared
 from ghapp.execute.attempt import Attempt
 from ghapp.model.changes import Changes
 from ghapp.model.notice import Notice, notice
@@ -16,13 +16,13 @@ from ghapp.plan.comparison.difference import by_credentials, decides_access, vol
 
 def plan_afresh(attempt: Attempt, session: Session, approved: ComponentReport | None) -> Assessment:
     """The plan to apply. If it is not the approved one, its report says why, which may take a second plan."""
-    first = assess_with_hooks(attempt, session)
+    first = compared(assess_with_hooks(attempt, session), approved)
     if not (approved and approved.changes and first.report.changes and _differs(approved, first.report)):
         return first
     if paths := by_credentials(approved.changes, first.report.changes):
         return _because(first, notice("plan.differs_by_credentials", paths=list(paths)))
     time.sleep(1)  # the engine's clock has whole seconds
-    second = assess_with_hooks(attempt, session)
+    second = compared(assess_with_hooks(attempt, session), approved)
     if not (second.report.changes and _differs(approved, second.report)):
         return second
     if second.report.digest == first.report.digest:
@@ -33,7 +33,7 @@ def plan_afresh(attempt: Attempt, session: Session, approved: ComponentReport | 
 
 
 def _differs(approved: ComponentReport, fresh: ComponentReport) -> bool:
-    return fresh.status == "changes" and approved.digest not in (None, fresh.digest)
+    return fresh.status == "changes" and approved.digest not in (None, fresh.refines)
 
 
 def _every_plan(first: Changes, second: Changes) -> Notice:

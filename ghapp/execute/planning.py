@@ -3,18 +3,20 @@
 from msgspec.structs import replace
 
 from ghapp.engine.processes.capacity import slot
-from ghapp.execute.assessment import Assessment, assess_with_hooks
+from ghapp.execute.assessment import Assessment, assess_with_hooks, compared
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.target import Run, Target
 from ghapp.lifecycle.steps import PlanEnded
 from ghapp.model.errors import Cancelled
+from ghapp.model.notice import notice
+from ghapp.model.report import ComponentReport
 
 
-def plan(target: Target, run: Run) -> PlanEnded:
+def plan(target: Target, run: Run, earlier: ComponentReport | None = None) -> PlanEnded:
     """A failure is its report; only `Cancelled` is raised."""
     attempt = Attempt(target, run, run.span)
     try:
-        found = _preview(attempt)
+        found = compared(_preview(attempt), earlier)
     except Cancelled:
         attempt.span.end()
         raise
@@ -29,6 +31,8 @@ def _preview(attempt: Attempt) -> Assessment:
     target, run = attempt.target, attempt.run
     if target.component.problem:
         return Assessment(attempt.report("failed", notices=(target.component.problem,)))
+    if unclear := sorted({each.reading.upstream for each in target.assumptions if each.reading.selector is None}):
+        return Assessment(attempt.report("waiting", notices=(notice("stack.waiting", upstream=unclear),)))
     with slot(run.scratch, cancel=run.cancel):
         run.on_update(attempt.report("planning"))
         try:

@@ -24,17 +24,15 @@ def execute(step: EngineStep, target: Target, run: Run, send: Send) -> EngineRes
     run.scratch.mkdir(parents=True, exist_ok=True)
     if isinstance(step, ForceUnlock):
         return _force_unlock(step, target, run)
-    target = dataclasses.replace(
-        target, destroy=step.intent.destroy, replace=step.intent.replace, remembered=step.remembered
-    )
+    target = dataclasses.replace(target, intent=step.intent, remembered=step.remembered)
     try:
         if isinstance(step, Apply):
             pinned, followed = (
                 dataclasses.replace(target, pinned=step.pinned),
                 dataclasses.replace(run, on_update=on_update),
             )
-            return apply(pinned, followed, lambda fresh: send(FreshPlan(fresh)), step.approved)
-        return plan(target, run)
+            return apply(pinned, followed, lambda fresh: send(FreshPlan(fresh)), step.earlier, step.holds_own_state)
+        return plan(dataclasses.replace(target, assumptions=step.assumptions), run, step.earlier)
     except Cancelled:
         return Stopped(step.name)
 

@@ -10,17 +10,20 @@ from typing import Any
 from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.execute.tracing.spans import Span
 from ghapp.lifecycle.facts import Source
+from ghapp.lifecycle.pull import Intent
 from ghapp.model.components import Affected, Component, Protection
 from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice
+from ghapp.model.outputs import Assumption, Reading
 from ghapp.model.report import ComponentReport, Toolchain, Upgrade
 from ghapp.plan.redaction.sources import Sensitivity
 from ghapp.policy.guards import engine_variables, guards_for
 from ghapp.repo.discovery.affected import protections
+from ghapp.repo.discovery.modules import Modules
 from ghapp.repo.discovery.outputs import sensitive_outputs
 from ghapp.repo.discovery.survey import Survey
 from ghapp.repo.discovery.upgrades import upgrades
-from ghapp.repo.git.tree import Tree
+from ghapp.repo.git.tree import Tree, join
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,11 @@ class Target:
     remembered: tuple[Protection, ...] = ()  # by its state's record
     reasons: tuple[str, ...] = ()
     deleted: bool = False  # implies a destroy plan
-    destroy: bool = False
-    replace: tuple[str, ...] = ()
-    dependants: tuple[str, ...] = ()  # names of the components that read its outputs
+    intent: Intent = field(default_factory=Intent)
+    assumptions: tuple[Assumption, ...] = ()
+    code_in: Callable[[str], dict[str, bytes]] = lambda directory: {}  # a module's configuration, as it is committed
+    readers: Mapping[str, tuple[Reading, ...]] = field(default_factory=dict)
+    stores: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     before: Before | None = None
     pinned: Toolchain | None = None
     sandbox: Sandbox | None = None
@@ -61,7 +66,7 @@ class Target:
 
     @property
     def destroying(self) -> bool:
-        return self.destroy or self.deleted
+        return self.intent.destroy or self.deleted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +92,16 @@ class Run:
 def source_for(affected: Affected, head: Survey, base: Survey | None, guards: Guards) -> Source:
     component = affected.component
     home = base if affected.deleted and base else head
-    readers = (head.named(name) for name in head.dependants(component.name))
     return Source(
         affected=affected,
         guards=guards,
         variables=engine_variables(guards, guards_for(home.config, component)),
         upstreams=home.upstreams(component),
-        readers=tuple(each.name for each in readers if component.name in each.reads.values()),
+        readers={
+            reader.name: tuple(each for each in reader.readings if each.upstream == component.name)
+            for reader in head.readers(component.name)
+        },
+        stores=head.stores,
     )
 
 
@@ -108,8 +116,17 @@ def target_for(source: Source, tree: Tree, base: Tree | None, **rest: Any) -> Ta
 
     def sensitivity() -> Sensitivity:
         trees, upstreams = [tree, *([base] if base else [])], {each.name: each for each in source.upstreams}
-        read = {reader: upstreams[name] for reader, name in component.reads.items() if name in upstreams}
-        return {reader: sensitive_outputs(upstream, trees) for reader, upstream in read.items()}
+        found: dict[str, dict[str, bool]] = {}
+        for each in (each for each in component.readings if each.upstream in upstreams):
+            known = found.setdefault(each.address, {})
+            known |= {
+                name: known.get(name) or marked
+                for name, marked in sensitive_outputs(upstreams[each.upstream], trees).items()
+            }
+        return found
+
+    def code_in(directory: str) -> dict[str, bytes]:
+        return {name: tree.read(join(directory, name)) for name in Modules(tree).at(directory, component.engine).files}
 
     def upgraded() -> tuple[Upgrade, ...]:
         return upgrades(before, base, component, tree) if before and base and not affected.deleted else ()
@@ -124,7 +141,9 @@ def target_for(source: Source, tree: Tree, base: Tree | None, **rest: Any) -> Ta
         protections=protections(component, *([before] if before else [])),
         reasons=affected.reasons,
         deleted=affected.deleted,
-        dependants=source.readers,
+        code_in=code_in,
+        readers=source.readers,
+        stores=source.stores,
         before=Before(before, base) if before and base and not affected.deleted else None,
         **rest,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ghapp.lifecycle import queries
+from ghapp.lifecycle import queries, upstreams
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState, Row
 from ghapp.lifecycle.records import remembered
@@ -27,6 +27,7 @@ from ghapp.lifecycle.steps import (
     Wake,
 )
 from ghapp.lifecycle.transitions import commands, merging
+from ghapp.model.report import ComponentReport
 from ghapp.policy import gates
 from ghapp.policy.commands import Command
 
@@ -40,7 +41,7 @@ def decide(state: PullState, facts: Facts) -> Steps:
     if state.request and state.asked is not None:
         return _carry_out(state, facts, state.request)
     if queries.is_running(state):
-        return ()
+        return () if state.unlocking else _plan(state, facts)
     return next((steps for rule in _RULES if (steps := rule(state, facts))), ())
 
 
@@ -83,11 +84,25 @@ def _plan(state: PullState, facts: Facts) -> Steps:
     if state.pull.phase == "closed" or facts.earlier_merges or queries.obstacle(state, facts):
         return ()
     rows = [row for row in state.rows.values() if isinstance(row.state, NotPlanned)]
-    rows = [row for row in rows if not facts.components[row.name].unmanaged]
+    rows = [row for row in rows if not (facts.components[row.name].unmanaged or upstreams.must_wait(state, facts, row))]
     if state.kind == "branch":
         rows = [row for row in rows if not (facts.components[row.name].claimed or _is_held(facts, row))]
     needs: tuple[Credentials, ...] = ("plan", "apply") if rows and _is_reviewed(state, facts) else ("plan",)
-    return [Plan(needs=needs, **_work(facts, row)) for row in rows]
+    return [
+        Plan(
+            needs=needs,
+            assumptions=upstreams.assumptions(state, facts, row.name),
+            earlier=_under_review(row),
+            **_work(facts, row),
+        )
+        for row in rows
+    ]
+
+
+def _under_review(row: Row) -> ComponentReport | None:
+    """A part of a plan that somebody has picked out needs an approval of its own."""
+    previous = row.state.previous if isinstance(row.state, NotPlanned) else None
+    return plan_to_apply(previous) if previous and row.showings and not row.intent.partial else None
 
 
 def _is_held(facts: Facts, row: Row) -> bool:
@@ -173,11 +188,17 @@ def _carry_out(state: PullState, facts: Facts, request: gates.Request) -> Steps:
     idle = {name: each.previous.report.toolchain for name, each in queued.items() if each.lease is None}
     if not idle:
         return ()
-    graph = queries.run_graph(rows.values(), facts)
+    graph = queries.run_graph(rows.values(), facts, request)
     later_destroys = () if request.continue_on_error else [name for name in graph.destroys if name in unfinished][1:]
     ready = (name for name in idle if name not in later_destroys and graph.before[name].isdisjoint(unfinished))
     approved = {name: plan_to_apply(queued[name]) for name in idle if request.authority != "heal"}
     return [
-        Apply(needs=_APPLY, pinned=idle[name], approved=approved.get(name), **_work(facts, rows[name]))
+        Apply(
+            needs=_APPLY,
+            pinned=idle[name],
+            earlier=approved.get(name),
+            holds_own_state=name in queries.states_held(rows[name]),
+            **_work(facts, rows[name]),
+        )
         for name in ready
     ]

@@ -7,8 +7,9 @@ from ghapp.lifecycle.records import Records
 from ghapp.model.components import Affected, Component
 from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice
+from ghapp.model.outputs import Reading
 from ghapp.model.pulls import Pull, Review
-from ghapp.policy.commands import Command
+from ghapp.policy.commands import Command, NearMiss
 from ghapp.policy.gates import Person
 
 
@@ -26,7 +27,8 @@ class Source(Struct, frozen=True, kw_only=True):
     guards: Guards
     variables: dict[str, str] = {}  # the engine's; hooks get `guards.env`
     upstreams: tuple[Component, ...] = ()  # however indirect
-    readers: tuple[str, ...] = ()  # the components that read its outputs
+    readers: dict[str, tuple[Reading, ...]] = {}  # the components that read its outputs, and where
+    stores: dict[str, tuple[str, ...]] = {}  # what keeps the repository's states, and whose
     code: Revision = Revision("")  # these three are empty in the terminal, which has the user's own files
     base: Revision | None = None
     hooks: str = ""  # the commit that has the hooks' files
@@ -39,7 +41,7 @@ class Source(Struct, frozen=True, kw_only=True):
 class ComponentFacts(Struct, frozen=True, kw_only=True):
     source: Source
     key: str = ""  # a hash of all in the repository that its plan rests on
-    in_scope: bool = True  # False for one that only a command, answered or not, has named
+    in_scope: bool = True  # False for one that only a command has named, or that only reads one in scope
     dependants: tuple[str, ...] = ()  # components that need it, for as long as they live
     downstream: frozenset[str] = frozenset()  # the states of all that depend on it
     unapplied: tuple[int, ...] = ()  # merged pull requests whose changes its plan includes
@@ -58,7 +60,7 @@ class Asked(Struct, frozen=True, kw_only=True):
     id: int
     by: str
     at: int
-    command: Command | Notice
+    command: Command | Notice | NearMiss
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -76,7 +78,8 @@ class Facts(Struct, frozen=True, kw_only=True):
 
     obstacle: Notice | None = None  # why nothing can be planned. The fields below are then empty
     components: dict[str, ComponentFacts] = {}
-    names: tuple[str, ...] = ()  # of every component
+    paths: dict[str, str] = {}  # of every component, by name
+    looks_ahead: bool = True  # a dependant is planned with its upstreams' planned outputs, rather than the stored ones
     in_use: bool = True  # the repository has components, or a planpost.yml
     living: frozenset[str] = frozenset()  # their states
     diff: str = ""

@@ -29,6 +29,15 @@ class Intent(Struct, frozen=True, omit_defaults=True):
     replace: tuple[str, ...] = ()
     by: tuple[str, ...] = ()
     of_deleted: bool = False  # it was asked of a root whose code was gone, and lapses if that comes back
+    targets: tuple[str, ...] = ()
+    refresh: bool = True
+    imports: tuple[tuple[str, str], ...] = ()  # each an address and an id
+    forgets: tuple[str, ...] = ()
+
+    @property
+    def partial(self) -> bool:
+        """Whether its plan may leave out some of what the code asks for."""
+        return bool(self.targets) or not self.refresh
 
 
 class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -58,7 +67,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def finished(self) -> bool:
-        return isinstance(self.state, Finished)
+        return isinstance(self.state, Released) or (isinstance(self.state, Finished) and not self.intent.partial)
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

@@ -1,11 +1,12 @@
 """Questions about a state and its facts, which `decide`, `evolve` and the view must all answer alike."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ghapp.lifecycle.facts import Asked, Facts, Source
+from ghapp.lifecycle import upstreams
+from ghapp.lifecycle.facts import Asked, Facts
 from ghapp.lifecycle.pull import PullState, Row
 from ghapp.lifecycle.records import Hold, StateRecord
 from ghapp.lifecycle.states import AtRest, PlanFailed, Planned, Queued, Released, lease_of, plan_to_apply
@@ -17,13 +18,27 @@ from ghapp.policy.gates import Candidate, Conditions, Holder, Person, Request
 _graph = lru_cache(maxsize=16)(RunGraph)
 
 
-def node(source: Source, destroy: bool) -> Node:
-    upstreams = frozenset([each.name for each in source.upstreams])
-    return Node(source.component.name, upstreams, source.guards.stage, destroy or source.affected.deleted)
+def run_graph(rows: Collection[Row], facts: Facts, request: Request | None = None) -> RunGraph:
+    """An emergency keeps to real dependencies alone."""
+    staged = request is None or request.authority != "emergency"
+    held = {row.name: names for row in rows if row.intent.destroy and (names := states_held(row))}
+
+    def node(row: Row) -> Node:
+        source = facts.components[row.name].source
+        needed = frozenset([each.name for each in source.upstreams])
+        destroy = row.intent.destroy or source.affected.deleted
+        if held and destroy:
+            holders = (holder for holder, names in held.items() if row.name in names and holder != row.name)
+            needed = needed.difference(held.get(row.name, ())).union(holders)
+        return Node(row.name, needed, source.guards.stage if staged else 0, destroy)
+
+    return _graph(tuple(map(node, rows)))
 
 
-def run_graph(rows: Iterable[Row], facts: Facts) -> RunGraph:
-    return _graph(tuple([node(facts.components[row.name].source, row.intent.destroy) for row in rows]))
+def states_held(row: Row) -> tuple[str, ...]:
+    """The components whose states its destroy would take with it."""
+    report = getattr(row.state.previous if isinstance(row.state, Queued) else row.state, "report", None)
+    return report.holds_states if report else ()
 
 
 def obstacle(state: PullState, facts: Facts) -> Notice | None:
@@ -59,12 +74,17 @@ def holder(state: PullState, facts: Facts, state_id: str) -> Holder | None:
     if hold is None or hold.pull == state.number:
         return None
     passes = hold.stage == "applied" and state.pull.phase == "merged" and hold.merge in facts.contains
-    return None if passes else Holder(hold.pull, hold.merge is not None, hold.stage == "interrupted")
+    return (
+        None
+        if passes
+        else Holder(hold.pull, hold.merge is not None, hold.stage == "interrupted", hold.stage == "applied")
+    )
 
 
 def dependants(state: PullState, facts: Facts, name: str, doomed: Collection[str] = ()) -> tuple[str, ...]:
     """Those that need it, and are not to be destroyed with it."""
-    needing = (each for each in facts.components[name].dependants if each not in doomed)
+    held = (each for each in (states_held(state.rows[name]) if name in state.rows else ()) if each != name)
+    needing = (each for each in dict.fromkeys((*facts.components[name].dependants, *held)) if each not in doomed)
     return tuple(each for each in needing if each not in state.rows or not state.rows[each].intent.destroy)
 
 
@@ -92,9 +112,12 @@ def prospective(state: PullState, facts: Facts) -> Conditions:
 def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
     source, record = facts.components[row.name].source, facts.records.get(row.state_id)
     hold, last, merge = (record.hold, record.last_apply, record.merge) if record else (None, None, None)
+    plan = plan_to_apply(row.state) or _without_a_plan(row)
+    fresh = row.state.report if isinstance(row.state, Queued) else None
     return Candidate(
-        plan=plan_to_apply(row.state) or _without_a_plan(row),
-        fresh=row.state.report if isinstance(row.state, Queued) else None,
+        plan=plan,
+        fresh=fresh,
+        refined=fresh is not None and upstreams.is_refinement(state, facts, plan, fresh),
         guards=source.guards,
         showings=row.showings,
         under_review=under_review(facts, row.name),
@@ -103,6 +126,7 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
         coauthors=facts.components[row.name].coauthors,
         engine_named=source.component.engine is not None,
         destroy_asked=row.intent.destroy,
+        edits_state=bool(row.intent.imports or row.intent.forgets),
         dependants=dependants(state, facts, row.name),
         interrupted=hold is not None and (hold.pull, hold.stage) == (state.number, "interrupted"),
         holder=holder(state, facts, row.state_id),

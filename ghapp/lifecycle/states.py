@@ -15,12 +15,13 @@ from ghapp.model.report import ComponentReport
 
 
 class Basis(Struct, frozen=True, array_like=True):
-    """What a plan rests on. While `code` and `generation` stay the same, nothing known to us can change it."""
+    """What a plan rests on. Nothing known to us can change it unless `code`, `generation` or `assumed` does."""
 
     code: str  # a hash of its inputs and guards
     generation: int  # the sum of its own state's and its upstreams'
     head: str  # the head for which it was made or kept
     at: float
+    assumed: str = ""  # a hash of the planned outputs that it was given
 
 
 class Lack(Struct, frozen=True):
@@ -49,7 +50,7 @@ class Planned(_AtRest, frozen=True):
 
 
 class Waiting(_AtRest, frozen=True):
-    """It can be planned only once an upstream is applied."""
+    """It can be planned only once an upstream is applied, and will need an approval of its own."""
 
 
 class PlanFailed(_AtRest, frozen=True):
@@ -81,7 +82,7 @@ class Planning(_State, frozen=True):
     lease: str
     basis: Basis
     previous: AtRest | None = None
-    # A plan that failed for want of these waits here until its upstreams' plans show whether they supply them.
+    # A finished plan waits here until its upstreams' plans show whether it stands, or whether they supply its `lacks`.
     report: ComponentReport | None = None
     lacks: tuple[Lack, ...] = ()
 

@@ -9,6 +9,7 @@ from ghapp.lifecycle.pull import Intent, PostedCheck, Reply, Summary
 from ghapp.lifecycle.states import Lack
 from ghapp.model.components import Protection
 from ghapp.model.notice import Notice
+from ghapp.model.outputs import Assumption
 from ghapp.model.pulls import Pull, Review
 from ghapp.model.report import ComponentReport, Progress, Toolchain
 from ghapp.policy.gates import Request
@@ -32,6 +33,7 @@ class _EngineStep(_Step, frozen=True, kw_only=True):
     source: Source
     intent: Intent = Intent()
     remembered: tuple[Protection, ...] = ()
+    earlier: ComponentReport | None = None  # the plan that the new one is compared with
 
     @property
     def name(self) -> str:
@@ -39,14 +41,14 @@ class _EngineStep(_Step, frozen=True, kw_only=True):
 
 
 class Plan(_EngineStep, frozen=True, kw_only=True):
-    pass
+    assumptions: tuple[Assumption, ...] = ()
 
 
 class Apply(_EngineStep, frozen=True, kw_only=True):
     """Makes a fresh plan, sends it as `FreshPlan`, and applies it only if told to."""
 
     pinned: Toolchain | None = None
-    approved: ComponentReport | None = None  # to tell why the fresh plan differs from it, if it does
+    holds_own_state: bool = False
 
 
 class ForceUnlock(_EngineStep, frozen=True, kw_only=True):

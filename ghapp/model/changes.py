@@ -1,6 +1,6 @@
 """What one plan would change. Every string here has been through redaction and is fit to show."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -82,6 +82,7 @@ class ResourceChange(Struct, frozen=True, omit_defaults=True, gc=False):
     caller_marks: tuple[tuple[str, str], ...] = ()  # paths whose new values name the caller, and that name's mark
     checkout_paths: tuple[str, ...] = ()  # those that change because they hold the checkout's absolute path
     widens: tuple[Widening, ...] = ()
+    possible: bool = False  # a replacement that is forced only by values which an upstream's apply will give
     layout: tuple[str, ...] = ()  # the lines that the engine would print, when they were asked for
 
 
@@ -128,6 +129,17 @@ class FailedCheck(Struct, frozen=True, omit_defaults=True):
     messages: tuple[str, ...] = ()
 
 
+class Term(Struct, frozen=True, array_like=True, gc=False):
+    """One change, in keyed hashes that tell whether a later plan refines it. See plan/comparison/refinement.py."""
+
+    actions: tuple[str, ...]
+    mark: str = ""
+    goal: Any = None  # the pattern of the new object
+    attributes: dict[str, tuple[str | None, Any]] = {}  # those that change: the old value, and the new one's pattern
+    identity: str = ""  # of the old object
+    origins: tuple[str, ...] = ()  # where it is moved or imported from
+
+
 class Changes(Struct, frozen=True, kw_only=True, omit_defaults=True):
     counts: Counts = Counts()
     resources: tuple[ResourceChange, ...] = ()
@@ -136,6 +148,7 @@ class Changes(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unlisted: tuple[Unlisted, ...] = ()
     failed_checks: tuple[FailedCheck, ...] = ()
     caller_marks: tuple[str, ...] = ()  # of the names that the plan's credentials go by
+    terms: dict[str, Term] | None = None
     no_changes: bool = False
     partial: bool = False  # the plan errored, so these are lower bounds
     omitted: int = 0  # rows of `resources` that were dropped to save space

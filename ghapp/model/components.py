@@ -3,9 +3,17 @@
 from msgspec import Struct
 
 from ghapp.model.notice import Notice
+from ghapp.model.outputs import Reading
 from ghapp.model.settings import EngineName
 
 Move = tuple[str, str]  # of a resource block or a module call, from and to, without instance keys
+
+# For each backend: a setting, and the type and attribute of the resource that it names.
+STATE_STORES = {
+    "s3": {"bucket": ("aws_s3_bucket", "bucket"), "dynamodb_table": ("aws_dynamodb_table", "name")},
+    "gcs": {"bucket": ("google_storage_bucket", "name")},
+    "azurerm": {"storage_account_name": ("azurerm_storage_account", "name")},
+}
 
 
 class Protection(Struct, frozen=True):
@@ -21,6 +29,7 @@ class Backend(Struct, frozen=True):
     type: str = "local"
     # The local backend's state file for this workspace: absolute, or from the root module.
     local_path: str | None = None
+    stores: tuple[str, ...] = ()  # the resources that keep its state and its lock, each as `TYPE NAME`
 
 
 class Component(Struct, frozen=True, kw_only=True):
@@ -38,11 +47,16 @@ class Component(Struct, frozen=True, kw_only=True):
     inputs: tuple[str, ...] = ()  # every repository file that it reads
     fingerprint: str = ""  # changes when an input or the configuration entry does
     depends_on: tuple[str, ...] = ()  # names
-    reads: dict[str, str] = {}  # address of a remote state block, without instance keys, to the name of its upstream
+    readings: tuple[Reading, ...] = ()
     outputs: tuple[str, ...] = ()  # the names of its outputs
     protections: tuple[Protection, ...] = ()
     moves: tuple[Move, ...] = ()  # by its `moved` blocks
     problem: Notice | None = None  # why it must not be planned
+
+    @property
+    def reads(self) -> dict[str, str]:
+        """By the address of each data source that reads a state, its first upstream."""
+        return {each.address: each.upstream for each in reversed(self.readings)}
 
 
 class Affected(Struct, frozen=True, kw_only=True):

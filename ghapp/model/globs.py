@@ -10,6 +10,11 @@ def path_matches(pattern: str, path: str) -> bool:
     return _compile(pattern).fullmatch("".join(f"{name}/" for name in _names(path))) is not None
 
 
+def selects(word: str, name: str, path: str) -> bool:
+    """Whether a directory or a glob that somebody typed takes in the component with this name and path."""
+    return bool(word) and (path_matches(f"{word}/**", path) or path_matches(word, name))
+
+
 def is_glob(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from ghapp.model.changes import Changes, Diagnostic, Protected, ResourceChange
 from ghapp.model.components import Protection
 from ghapp.model.notice import Notice
+from ghapp.model.outputs import PlannedOutputs
 from ghapp.model.settings import EngineName
 
 COMMENT_BYTES = 65_000  # the most of a rendered report that goes into a comment or an issue on GitHub
@@ -66,6 +67,12 @@ class ComponentReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     deleted: bool = False  # its root is gone, and this is what it leaves behind
     destroy: bool = False  # a destroy plan
     replace: tuple[str, ...] = ()  # addresses whose replacement was asked for
+    targets: tuple[str, ...] = ()  # the only addresses that it covers
+    refreshed: bool = True
+    assumes: tuple[str, ...] = ()  # the upstreams whose planned outputs it was given
+    planned_outputs: PlannedOutputs = {}  # kept only where another component reads them
+    holds_states: tuple[str, ...] = ()  # components whose states are kept in something that this destroy takes down
+    refines: str | None = None  # the digest of an earlier plan that covers all of this one
     changes: Changes | None = None  # None when there is no plan
     protected: tuple[Protected, ...] = ()
     unprotected: tuple[str, ...] = ()  # blocks that lose `prevent_destroy` without being destroyed

@@ -75,7 +75,7 @@ def summarise(
     access = AccessReview(plan, redactor.configuration)
     while True:
         # Comparing can find a secret, of which a value that was compared earlier may be a copy.
-        revision, describer = redactor.revision, _Describer(redactor, digester, access)
+        revision, describer = redactor.revision, _Describer(redactor, digester, access, plan.awaits_outputs)
         compared, compared_drift = describer.compare(resources, detailed), describer.compare(drifted, detailed)
         outputs = describer.outputs(plan)
         for resource in islice(chain.from_iterable(resources.values()), laid_out):
@@ -128,7 +128,10 @@ def _other_action(resource: Resource) -> Action | None:
 
 
 class _Describer:
-    def __init__(self, redactor: Redactor, digester: Digester | None, access: AccessReview | None) -> None:
+    def __init__(
+        self, redactor: Redactor, digester: Digester | None, access: AccessReview | None, provisional: bool = False
+    ) -> None:
+        self._provisional = provisional
         self._redactor, self._digester, self._access = redactor, digester, access
         self._comparer = Comparer(redactor)
         self._layout = Layout(redactor, self._comparer)
@@ -207,11 +210,18 @@ class _Describer:
             self._imported(resource) if change.importing else None,
             self._forcing(change)[1] if action == "replace" else (),
             attributes=attributes,
+            possible=self._provisional and action == "replace" and self._is_forced_by_unknowns(change),
         )
         if self._access and action != "forget" and grants_access(resource.type):
             self._redactor.focus(resource.address, change)
             row = structs.replace(row, widens=self._access.widenings(resource, self._comparer.bare))
         return self._described(row, resource) if resource.type in _DESCRIBED else row
+
+    def _is_forced_by_unknowns(self, change: Change) -> bool:
+        unknown, forcing = true_paths(decode(change.after_unknown)), self._forcing(change)[0]
+        return bool(forcing) and all(
+            any(each[: len(path)] == path[: len(each)] for each in unknown) for path in forcing
+        )
 
     def _imported(self, resource: Resource) -> str:
         assert resource.change.importing

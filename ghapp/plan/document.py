@@ -125,6 +125,7 @@ class Plan(Struct):
     errored: bool = False
     complete: bool = True
     timestamp: str = ""
+    awaits_outputs: bool = False  # ours: it was made with an upstream's unknown outputs, and will be made again
 
     @property
     def started(self) -> datetime | None:

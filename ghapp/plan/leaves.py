@@ -13,11 +13,11 @@ Leaves = dict[Path, bytes]
 
 
 def before_leaves(change: Change) -> Leaves:
-    return _leaves(decode(change.before))
+    return leaves_of(decode(change.before))
 
 
 def after_leaves(change: Change) -> Leaves:
-    leaves = _leaves(decode(change.after))
+    leaves = leaves_of(decode(change.after))
     for path in true_paths(decode(change.after_unknown)):
         for depth in range(len(path)):
             leaves.pop(path[:depth], None)  # a map looks empty when all its entries are unknown
@@ -30,14 +30,14 @@ def changed(before: Leaves, after: Leaves) -> list[Path]:
 
 
 def true_paths(mask: Any) -> list[Path]:
-    return [path for path, leaf in _leaves(mask).items() if leaf == b"true"]
+    return [path for path, leaf in leaves_of(mask).items() if leaf == b"true"]
 
 
 def is_volatile(patterns: Sequence[str], address: str, path: Path) -> bool:
     return any(matches(pattern, address, "".join(map(step, path))) for pattern in patterns)
 
 
-def _leaves(value: Any) -> Leaves:
+def leaves_of(value: Any) -> Leaves:
     leaves: Leaves = {}
     if value is not None:
         _collect(value, (), leaves)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
+from ghapp.model.outputs import Reading
 from ghapp.plan.addresses import ANY_KEY, block_of, step
 from ghapp.plan.configuration import configuration_of, references
 from ghapp.plan.document import Plan, decode, whole_configuration
@@ -30,8 +31,8 @@ Use = tuple[str, str | None]  # a data source, and an output's name; None stands
 def all_outputs(plan: Plan) -> dict[tuple[str, str], Any]:
     """By the address of the data source and the name of the output."""
     found: dict[tuple[str, str], Any] = {}
-    for resource in plan.state_resources():
-        if resource.type in STATE_READERS and isinstance(values := decode(resource.values), dict):
+    for resource in {each.address: each for each in plan.state_resources() if each.type in STATE_READERS}.values():
+        if isinstance(values := decode(resource.values), dict):
             for attribute in STATE_READERS[resource.type]:
                 outputs = values.get(attribute)
                 if isinstance(outputs, dict):
@@ -39,9 +40,22 @@ def all_outputs(plan: Plan) -> dict[tuple[str, str], Any]:
     return found
 
 
-def used_outputs(plan: Plan, root_code: str | None = None) -> dict[str, Any]:
-    """By reference. An output counts as used unless the root module's code, or the plan, shows that it is not."""
-    outputs = all_outputs(plan)
+def outputs_used(code: str) -> dict[str, tuple[str, ...] | None]:
+    """By the `TYPE.NAME` of each data source that a module's code refers to. None where it may use any."""
+    found: dict[str, set[str | None]] = {}
+    for reader, name in _uses([_spelled_out(code)]):
+        found.setdefault(reader, set()).add(name)
+    return {reader: None if None in names else tuple(sorted(filter(None, names))) for reader, names in found.items()}
+
+
+def used_outputs(plan: Plan, root_code: str | None = None, readings: Iterable[Reading] = ()) -> dict[str, Any]:
+    """By reference. An output counts as used unless the code, or the plan, shows that it is not."""
+    known = {each.address: each for each in readings}
+    outputs = {
+        (address, name): value
+        for (address, name), value in all_outputs(plan).items()
+        if (reading := known.get(block_of(address))) is None or reading.uses(name)
+    }
     if not outputs:
         return {}
     traced = None if _has_untraced_uses(plan) else _uses(_traced_references(plan))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ghapp.model.pulls import Review
 
+REFINEMENTS_KEPT = 3
 _VERDICTS = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
 
 
@@ -17,6 +18,10 @@ class Showing(Struct, frozen=True, omit_defaults=True):
     diff: str | None  # the code under review; None while the comment was not as Planpost wrote it
     since: int = 0
     unprotected: tuple[str, ...] = ()  # the blocks that it said lose `prevent_destroy`
+    refinements: tuple[str, ...] = ()  # the digests of later plans that only do the same, or less
+
+    def covers(self, digest: str | None) -> bool:
+        return digest is not None and digest in (self.digest, *self.refinements)
 
 
 def shown_at(showings: Sequence[Showing], at: int) -> Showing:
@@ -27,12 +32,21 @@ def shown_at(showings: Sequence[Showing], at: int) -> Showing:
 def was_shown(showings: Sequence[Showing], at: int, digest: str | None, diff: str) -> bool:
     """Whether someone who acted at `at` had this very plan and diff in front of them."""
     seen = shown_at(showings, at)
-    return digest is not None and (seen.digest, seen.diff) == (digest, diff)
+    return seen.covers(digest) and seen.diff == diff
 
 
 def used_up(showings: Sequence[Showing], applied: str | None, left: str | None) -> tuple[Showing, ...]:
     """An apply uses up every approval so far, except that those of its own plan pass to what it has `left`."""
-    return tuple(replace(each, digest=left if applied and each.digest == applied else None) for each in showings)
+    return tuple(replace(each, digest=left if each.covers(applied) else None, refinements=()) for each in showings)
+
+
+def refined(showings: Sequence[Showing], shown: str | None, later: str | None) -> tuple[Showing, ...]:
+    return tuple(
+        replace(each, refinements=(*each.refinements[-REFINEMENTS_KEPT:], later))
+        if later and each.covers(shown) and not each.covers(later)
+        else each
+        for each in showings
+    )
 
 
 def standing(reviews: Iterable[Review], author: str, writers: Collection[str]) -> tuple[Review, ...]:

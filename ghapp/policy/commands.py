@@ -1,25 +1,30 @@
 """Slash commands. A comment is a command, a mistake to answer, or nothing to do with us.
 
-/plan [COMPONENT…] [--replace ADDRESS]…
+/plan [COMPONENT…] [--replace ADDRESS]… [--target ADDRESS]… [--no-refresh]
 /apply [COMPONENT…] [--allow ADDRESS]… [--allow-limits] [--emergency REASON]
 /destroy COMPONENT…
+/import COMPONENT ADDRESS ID
+/forget COMPONENT ADDRESS
 /unlock [COMPONENT…] [--state ID]
 /help
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
 from markdown_it import MarkdownIt
 from msgspec import Struct
 
+from ghapp.model.globs import selects
 from ghapp.model.notice import Notice, notice
 
 OPTIONS = {
-    "plan": ("--replace",),
+    "plan": ("--replace", "--target", "--no-refresh"),
     "apply": ("--allow", "--allow-limits", "--emergency"),
     "destroy": (),
+    "import": (),
+    "forget": (),
     "unlock": ("--state",),
     "help": (),
 }
@@ -31,6 +36,14 @@ _WORD = re.compile(r"""(`+) ?(.+?) ?\1(?!\S)|(['"])(.+?)\3(?!\S)|((?:\["(?:[^"\\
 # What phones and word processors make of what was typed.
 _TYPOGRAPHY = str.maketrans({"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\xa0": " "})
 _DASHES = re.compile(r"(?<!\S)[\u2013\u2014](?=[A-Za-z])")
+_SWITCHES = ("--allow-limits", "--no-refresh")
+# An address becomes code, so it must be nothing else.
+_KEY = r'(?:\[(?:\d+|"(?:[^"\\$%\x00-\x1f]|\\["\\]|[$%](?!\{))*")\])?'
+_RESOURCE = re.compile(rf"(?:module\.[\w-]+{_KEY}\.)*(?!data\.|module\.)[\w-]+\.[\w-]+{_KEY}")
+_BLOCK = re.compile(r"(?:module\.[\w-]+\.)*(?!data\.)[\w-]+\.[\w-]+")
+_IN_BACKTICKS = re.compile(r"(`+) ?(/[^`]+?) ?\1")
+_ATLANTIS = re.compile(r"atlantis\s+(plan|apply)\b(.*)", re.IGNORECASE)
+_ATLANTIS_PROJECT = re.compile(r"(?:-d|--dir|-p|--project)[ =]([\w./-]+)")
 LONGEST_LINE = 20_000
 
 
@@ -41,21 +54,40 @@ class Command(Struct, frozen=True, kw_only=True, omit_defaults=True):
     allow_limits: bool = False
     emergency: str | None = None
     replace: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    refresh: bool = True
+    address: str | None = None  # to import or forget
+    import_id: str | None = None
     lock_id: str | None = None
 
 
-def parse(body: str) -> Command | Notice | None:
-    if not any(f"/{verb}" in body.lower() for verb in OPTIONS):
+class NearMiss(Struct, frozen=True):
+    """A comment that is no command, but was probably meant as this one."""
+
+    command: str
+    of_atlantis: bool = False
+
+
+def parse(body: str) -> Command | Notice | NearMiss | None:
+    if not any(sign in body.lower() for sign in ("atlantis", *(f"/{verb}" for verb in OPTIONS))):
         return None
-    lines = (_DASHES.sub("--", line.translate(_TYPOGRAPHY)).strip() for line in _own_lines(body))
+    lines = [_DASHES.sub("--", line.translate(_TYPOGRAPHY)).strip() for line in _own_lines(body)]
     found = [match for line in lines if (match := _COMMAND.fullmatch(line))]
     if not found:
-        return None
+        return _near_miss(lines[0]) if len(lines) == 1 and len(lines[0]) < 300 else None
     if len(found) > 1:
         return notice("commands.several")
     if len(found[0][0]) > LONGEST_LINE:
         return notice("commands.too_long", limit=LONGEST_LINE)
     return _arguments(found[0][1].lower(), found[0][2] or "")
+
+
+def _near_miss(line: str) -> NearMiss | None:
+    if (quoted := _IN_BACKTICKS.fullmatch(line)) and _COMMAND.fullmatch(quoted[2]):
+        return NearMiss(quoted[2])
+    if found := _ATLANTIS.fullmatch(line.strip("`")):
+        return NearMiss(" ".join([f"/{found[1].lower()}", *_ATLANTIS_PROJECT.findall(found[2])]), of_atlantis=True)
+    return None
 
 
 def _own_lines(body: str) -> Iterator[str]:
@@ -76,9 +108,11 @@ def _own_lines(body: str) -> Iterator[str]:
 
 
 def _arguments(verb: str, text: str) -> Command | Notice:
+    if verb in ("import", "forget"):
+        return _state_change(verb, [_unquoted(each) for each in _WORD.finditer(text)])
     names: list[str] = []
-    values: dict[str, list[str]] = {option: [] for option in ("--allow", "--replace", "--state")}
-    allow_limits, emergency = False, None
+    values: dict[str, list[str]] = {option: [] for option in ("--allow", "--replace", "--target", "--state")}
+    switches, emergency = set(), None
     words = _WORD.finditer(text)
     for match in words:
         word = _unquoted(match)
@@ -86,10 +120,10 @@ def _arguments(verb: str, text: str) -> Command | Notice:
         option = option.lower()
         if not word.startswith("-"):
             names.extend(name for name in word.split(",") if name)
-        elif option not in OPTIONS[verb] or (option == "--allow-limits" and value):
+        elif option not in OPTIONS[verb] or (option in _SWITCHES and value):
             return notice("commands.unknown_option", verb=verb, option=word, options=list(OPTIONS[verb]))
-        elif option == "--allow-limits":
-            allow_limits = True
+        elif option in _SWITCHES:
+            switches.add(option)
         elif option == "--emergency":
             emergency = text[match.start() + len(option) :].lstrip("= ")
             break
@@ -102,12 +136,23 @@ def _arguments(verb: str, text: str) -> Command | Notice:
         verb=verb,
         names=tuple(dict.fromkeys(names)),
         allow=tuple(values["--allow"]),
-        allow_limits=allow_limits,
+        allow_limits="--allow-limits" in switches,
         emergency=emergency,
         replace=tuple(values["--replace"]),
+        targets=tuple(values["--target"]),
+        refresh="--no-refresh" not in switches,
         lock_id=values["--state"][-1] if values["--state"] else None,
     )
     return _incomplete(command) or command
+
+
+def _state_change(verb: str, words: list[str]) -> Command | Notice:
+    importing = verb == "import"
+    if len(words) != 2 + importing:
+        return notice("commands.usage", usage=f"/{verb} COMPONENT ADDRESS{' ID' if importing else ''}")
+    if not (_RESOURCE if importing else _BLOCK).fullmatch(words[1]):
+        return notice("commands.bad_address", address=words[1][:200], importing=importing)
+    return Command(verb=verb, names=(words[0],), address=words[1], import_id=words[2] if importing else None)
 
 
 def _unquoted(word: re.Match[str]) -> str:
@@ -124,14 +169,22 @@ def _incomplete(command: Command) -> Notice | None:
     return None
 
 
-def resolve(typed: Sequence[str], known: Sequence[str]) -> tuple[str, ...] | Notice:
-    """The components that were meant. Letter case matters only where it tells two apart."""
+def resolve(
+    typed: Sequence[str], paths: Mapping[str, str], preferred: Collection[str] = ()
+) -> tuple[str, ...] | Notice:
+    """The components that were meant, by name, directory or glob. Letter case matters only where it tells two apart.
+
+    A directory or a glob stands for the `preferred` ones in it, if there are any.
+    """
     names = []
     for word in typed:
         tidy = word.removeprefix("./").rstrip("/").casefold()
-        matches = [word] if word in known else [name for name in known if name.casefold() == tidy]
-        if len(matches) != 1:
-            nearest = matches or get_close_matches(tidy[:200], known, n=1, cutoff=0.4)
+        matches = [word] if word in paths else [name for name in paths if name.casefold() == tidy]
+        group = (
+            [] if matches else [name for name, path in paths.items() if selects(tidy, name.casefold(), path.casefold())]
+        )
+        if len(matches) != 1 and not group:
+            nearest = matches or get_close_matches(tidy[:200], paths, n=1, cutoff=0.4)
             return notice("commands.unknown_component", name=word[:200], nearest=nearest[0] if nearest else None)
-        names.append(matches[0])
+        names += matches or [name for name in group if name in preferred] or group
     return tuple(dict.fromkeys(names))

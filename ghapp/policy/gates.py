@@ -57,6 +57,7 @@ class Holder(Struct, frozen=True):
     number: int
     merged: bool = False
     interrupted: bool = False
+    ended: bool = False  # its apply has, and how is known
 
     @property
     def refusal(self) -> Notice:
@@ -68,6 +69,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
 
     plan: ComponentReport  # as it was shown
     fresh: ComponentReport | None = None  # as the apply has just made it again
+    refined: bool = False  # the fresh plan does only the same, or less
     guards: Guards
     showings: tuple[Showing, ...] = ()
     under_review: str = ""  # the pull request's diff, and the component's code if that has changed since the merge
@@ -76,6 +78,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     coauthors: tuple[str, ...] = ()  # of other merges whose changes it includes, and which may be unapproved
     engine_named: bool = True
     destroy_asked: bool = False
+    edits_state: bool = False  # a command added an import or a forget
     dependants: tuple[str, ...] = ()  # living components that need it
     interrupted: bool = False
     holder: Holder | None = None
@@ -147,7 +150,7 @@ def applies_on_merge(conditions: Conditions, candidate: Candidate) -> Notice | N
 
 def applies_by_comment(conditions: Conditions, candidate: Candidate) -> Notice | None:
     # After the merge, /apply is the only way to resume what the merged code began.
-    in_code = candidate.plan.deleted or not candidate.destroy_asked
+    in_code = (candidate.plan.deleted or not candidate.destroy_asked) and not candidate.edits_state
     resumes = conditions.pull.phase == "merged" and candidate.guards.on_merge and in_code
     return None if candidate.guards.by_comment or resumes else notice("gates.not_by_comment")
 
@@ -178,7 +181,8 @@ def engine_is_named(conditions: Conditions, candidate: Candidate) -> Notice | No
 def state_is_free(conditions: Conditions, candidate: Candidate) -> Notice | None:
     if candidate.interrupted:
         return notice("gates.interrupted", name=candidate.plan.name)
-    return candidate.holder.refusal if candidate.holder else None
+    passes = candidate.holder and candidate.holder.ended and conditions.request.authority == "emergency"
+    return candidate.holder.refusal if candidate.holder and not passes else None
 
 
 def code_is_current(conditions: Conditions, candidate: Candidate) -> Notice | None:
@@ -265,7 +269,7 @@ def limits_are_kept(conditions: Conditions, candidate: Candidate) -> Notice | No
 
 def plan_is_unchanged(conditions: Conditions, candidate: Candidate) -> Notice | None:
     plan, fresh = candidate.plan, candidate.latest_plan
-    if fresh.digest == plan.digest:
+    if fresh.digest == plan.digest or candidate.refined:
         return None
     if conditions.request.authority == "heal":
         return notice("pulls.heal_changed")

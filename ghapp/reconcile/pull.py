@@ -197,7 +197,7 @@ class PullHost(GitHubHost):
     def _scoped(self, state: PullState, facts: Facts, code: Code) -> Facts:
         self.code = code
         commands = [each.command for each in facts.commands if isinstance(each.command, Command)]
-        known = sorted({each.name for each in code.head.components} | {each.component.name for each in code.affected})
+        known = {each.name: each.path for each in (*code.head.components, *(one.component for one in code.affected))}
 
         def meant(*typed: Command) -> set[str]:
             found = (resolve([word], known) for command in typed for word in command.names)
@@ -212,6 +212,7 @@ class PullHost(GitHubHost):
     def _check_not_just_merged(self, state: PullState, code: Code) -> None:
         """A merge between reading the pull request and fetching its base makes its changes seem to vanish."""
         affected = {each.component.name for each in code.affected}
+        affected |= {each.name for each in code.head.readers_beyond(affected)}
         vanished = any(name not in affected and not row.intent.named for name, row in state.rows.items())
         if vanished and self._github.pull(self.pull.number).phase != "open":
             raise Cancelled("it has just been merged or closed")

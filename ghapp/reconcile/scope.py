@@ -19,6 +19,7 @@ from ghapp.model.notice import notice
 from ghapp.model.settings import Config
 from ghapp.reconcile.code import Code, CommitGone, Rules
 from ghapp.reconcile.context import JobContext
+from ghapp.repo.discovery.affected import USES_AN_OUTPUT
 from ghapp.repo.discovery.survey import Survey, survey
 from ghapp.store.protocol import Neighbour
 
@@ -43,7 +44,10 @@ class Scope:
         return replace(
             facts,
             components=components,
-            names=tuple({*components, *(each.name for each in code.head.components)}),
+            paths={
+                each.name: each.path for each in (*code.head.components, *(source.component for source, _ in found))
+            },
+            looks_ahead=self._state.kind != "branch",
             living=frozenset(each.state for each in (*code.head.components, *code.head.disabled)),
             in_use=bool(components or code.head.components) or code.head.config != Config(),
             diff=code.diff,
@@ -79,6 +83,10 @@ class Scope:
         for state_id, record in self._held.items() if self._state.kind == "pull" else ():
             if state_id not in states and record.name not in names:
                 yield self._applied_then_removed(state_id, record), True
+        for component in code.head.readers_beyond(sorted(names)):
+            before = next(iter(code.base.on_state(component.state)), None) if code.base else None
+            reader = Affected(component=component, reasons=(USES_AN_OUTPUT,), before=before)
+            yield self._source(reader, code.revision, code.base), False
 
     def _is_unmanaged(self, affected: Affected) -> bool:
         """Whether the branch has, since the merge, ignored, disabled or removed it."""
@@ -159,7 +167,11 @@ class Scope:
         code, component, before = self._code, source.component, source.affected.before
         basis = (
             (component.state, component.fingerprint, component.engine, component.versions, component.problem),
-            (source.affected.deleted, [each.address for each in before.protections] if before else ()),
+            (
+                source.affected.deleted,
+                bool(source.readers),
+                [each.address for each in before.protections] if before else (),
+            ),
             (source.guards, source.variables, self._rules(component).hook_files(source.guards.hooks)),
         )
         unapplied = [each for each in merged if self._is_unapplied(each, component.state)]

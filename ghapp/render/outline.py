@@ -161,10 +161,17 @@ def _worded(components: Sequence[ComponentReport], items: Callable[[ComponentRep
     return [(names, notices.markdown(each)) for names, each in _gather(components, items)]
 
 
+_OF_TARGETS = ("Resource targeting is in effect", "Applied changes may be incomplete")
+
+
 def _diagnostics(component: ComponentReport, severity: str) -> list[Diagnostic]:
-    """A failed check has a warning of its own."""
+    """A failed check and a target each have a warning of their own."""
     said = ("Check block assertion failed",) if component.changes and component.changes.failed_checks else ()
-    return [each for each in component.diagnostics if each.severity == severity and each.summary not in said]
+    return [
+        each
+        for each in component.diagnostics
+        if each.severity == severity and each.summary not in (*said, *_OF_TARGETS)
+    ]
 
 
 def _diagnostic(diagnostic: Diagnostic, most: int | None) -> str:
@@ -180,8 +187,7 @@ def _notices(component: ComponentReport) -> Iterator[Notice]:
     changes, progress = component.changes, known_progress(component)
     if changes and changes.partial:
         yield notice("plan.partial", explained=bool(component.diagnostics))
-    if changes and changes.incomplete:
-        yield notice("plan.incomplete")
+    yield from _scope_notices(component)
     if component.deleted and component.status == "changes":
         yield notice("plan.deleted_root")
     if component.replace:
@@ -198,6 +204,20 @@ def _notices(component: ComponentReport) -> Iterator[Notice]:
         yield notice("plan.in_flight", running=sorted(progress.in_flight.items(), key=lambda each: -each[1]))
     if progress and component.status == "failed":
         yield notice("plan.partly_applied", done=progress.done, failed=progress.failed, total=progress.total)
+
+
+def _scope_notices(component: ComponentReport) -> Iterator[Notice]:
+    """What the plan leaves out, and what it takes for granted."""
+    if component.targets:
+        yield notice("plan.targeted", addresses=component.targets)
+    elif component.changes and component.changes.incomplete:
+        yield notice("plan.incomplete")
+    if not component.refreshed:
+        yield notice("plan.not_refreshed")
+    if component.assumes and component.status == "changes":
+        yield notice("plan.assumes", names=component.assumes)
+    if component.holds_states and component.status == "changes":
+        yield notice("plan.holds_states", names=component.holds_states)
 
 
 def pool_table(section: Section, allowance: Allowance) -> str:

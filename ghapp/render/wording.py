@@ -55,7 +55,9 @@ def why(resource: ResourceChange, prefix: str = "") -> list[str]:
     phrases = []
     if resource.action == "unknown":
         phrases.append(f"the engine calls this {code(', '.join(resource.steps))}; treated as destructive")
-    if resource.forces:
+    if resource.possible:
+        phrases.append(f"**may happen**, if {codes(resource.forces, 5)} comes out different")
+    elif resource.forces:
         phrases.append(f"forced by {codes(resource.forces, 5)}")
     elif resource.reason and (resource.action != "forget" or resource.reason.startswith("forgot")):
         phrases.append(_REASONS.get(resource.reason) or prose(resource.reason.replace("_", " ")))

@@ -442,7 +442,7 @@ class Simulation:
             facts = replace(
                 facts,
                 components={name: each for name, each in found.items() if each},
-                names=tuple(name for name, each in found.items() if each),
+                paths={name: name for name, each in found.items() if each},
                 living=frozenset(name for name in COMPONENTS if part(code, name)),
                 diff=request.diff if request else "",
                 commit=history[-1].id,

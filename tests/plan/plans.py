@@ -6,6 +6,9 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
+import msgspec
+from ghapp.model.changes import Term
+from ghapp.plan.comparison.refinement import Comparable
 from ghapp.cli import main
 from ghapp.model.report import ComponentReport, Report
 from ghapp.plan.changes import summarise
@@ -96,3 +99,9 @@ class Root:
 
     def plan(self, *arguments):
         return load(self.plan_file(*arguments).read_bytes(), "plan.json")
+
+
+def refines(approved, fresh, volatile=(), **options):
+    """The approved plan's terms go through storage, as they do between a preview and its apply."""
+    before, after = (Comparable(Digester(plan, b"key", "/checkout", volatile)) for plan in (approved, fresh))
+    return after.refines(msgspec.json.decode(msgspec.json.encode(before.terms()), type=dict[str, Term]), **options)

@@ -5,8 +5,7 @@ import pytest
 from ghapp.model.report import Difference
 from ghapp.plan.comparison.difference import between, volatile_candidates
 from ghapp.plan.comparison.digest import Digester
-from ghapp.plan.comparison.remainder import is_remainder
-from tests.plan.plans import Root, change, changes_of, plan_of
+from tests.plan.plans import Root, change, changes_of, plan_of, refines
 
 
 def update(address="x.y", before=None, after=None, **more):
@@ -15,6 +14,10 @@ def update(address="x.y", before=None, after=None, **more):
 
 def digest(*changes, volatile=(), **rest):
     return Digester(plan_of(*changes, **rest), b"key", "/checkout", volatile).digest()
+
+
+def is_remainder(approved, fresh):
+    return refines(approved, fresh, own_failure=True)
 
 
 def test_everything_that_would_happen_changes_the_digest():

@@ -86,6 +86,6 @@ def test_any_text_gives_a_command_or_an_answer_and_quoting_silences_it(verb, res
 
 
 def test_names_ignore_case_unless_it_tells_two_apart():
-    assert resolve(["./Live/DB/"], ["live/db"]) == ("live/db",)
-    assert resolve(["DB"], ["db", "DB"]) == ("DB",)
-    assert resolve(["Db"], ["db", "DB"]).code == "commands.unknown_component"
+    assert resolve(["./Live/DB/"], {"live/db": "live/db"}) == ("live/db",)
+    assert resolve(["DB"], {"db": "db", "DB": "DB"}) == ("DB",)
+    assert resolve(["Db"], {"db": "db", "DB": "DB"}).code == "commands.unknown_component"

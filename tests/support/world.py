@@ -37,7 +37,9 @@ def app_door(hub, directory, **settings):
     shared = directory / "shared"
     shared.mkdir(parents=True, exist_ok=True)
     grants = [{"plan": {"read": [str(shared)]}, "apply": {"write": [str(shared)]}}, *settings.pop("grants", [])]
-    door = Deployment(hub, directory / "server", "acme", {"GRANTS": json.dumps(grants), **settings})
+    door = Deployment(
+        hub, directory / "server", "acme", {"GRANTS": json.dumps(grants), "LOCK_WAIT_SECONDS": "4", **settings}
+    )
     door.shared, door.watches = shared, True
     return door
 
@@ -68,8 +70,14 @@ class World:
     def start(self, *roots, config=APPLYING, files=None, engine="tofu", owner="acme"):
         """Creates the repository, and applies these roots as a team would have before it installed Planpost."""
         tree = {path: text for root in roots for path, text in root.items()} | (files or {})
+        self.apply_by_hand(*roots, files=tree, engine=engine)
+        tree |= {"README.md": "Infrastructure\n"} | ({} if config is None else {"planpost.yml": config})
+        self.repo = self.hub.create_repository(f"{owner}/{self.name}", tree)
+        return self.repo
+
+    def apply_by_hand(self, *roots, files=None, engine="tofu"):
         checkout = self.states / "start"
-        for path, text in tree.items():
+        for path, text in ({path: text for root in roots for path, text in root.items()} | (files or {})).items():
             (checkout / path).parent.mkdir(parents=True, exist_ok=True)
             (checkout / path).write_text(text)
         for root in roots:
@@ -77,9 +85,6 @@ class World:
             for arguments in (["init"], ["apply", "-auto-approve"]):
                 done = subprocess.run([engine, *arguments, "-no-color"], cwd=directory, capture_output=True, text=True)
                 assert done.returncode == 0, done.stderr
-        tree |= {"README.md": "Infrastructure\n"} | ({} if config is None else {"planpost.yml": config})
-        self.repo = self.hub.create_repository(f"{owner}/{self.name}", tree)
-        return self.repo
 
     def settle(self):
         self.door.settle()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import click
 
 from ghapp.cli.consent import call_off, carry_out, consent_options, finish, request_for
-from ghapp.cli.local import planning_options, replace_option, working_on
+from ghapp.cli.local import intent_options, planning_options, working_on
 from ghapp.cli.selection import select, selection_options
 from ghapp.cli.terminal import Terminal, skipped
 from ghapp.lifecycle.facts import Source
@@ -18,7 +18,7 @@ from ghapp.model.settings import Values
 @click.command("apply")
 @selection_options
 @consent_options
-@replace_option
+@intent_options
 @planning_options
 def command(
     names: tuple[str, ...],
@@ -28,6 +28,8 @@ def command(
     allow: tuple[str, ...],
     allow_limits: bool,
     replace: tuple[str, ...],
+    target: tuple[str, ...],
+    no_refresh: bool,
     plain: bool,
     values: Values | None,
     format: str,
@@ -35,10 +37,10 @@ def command(
 ) -> None:
     """Plan, ask, then apply in dependency order."""
     with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
-        sources = local.sources(replace)
-        terminal = Terminal(local, sources, Intent(replace=replace), auto_approve)
+        intent = Intent(replace=replace, targets=target, refresh=not no_refresh)
+        terminal = Terminal(local, local.sources(intent), intent, auto_approve, local.readers())
         previews = {name: _unless_deleted(report) for name, report in terminal.reports.items()}
-        request = request_for(_with_work(sources, previews), allow, allow_limits)
+        request = request_for(_with_work(terminal.sources, previews), allow, allow_limits)
         if refusals := terminal.refusals(request):
             results = call_off(previews, refusals, stoppers=refusals)
         else:

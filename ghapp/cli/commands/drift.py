@@ -29,7 +29,8 @@ def command(
 ) -> None:
     """Find changes made outside the engine, and code that was never applied."""
     with working_on(select(names, base, everything), plain=plain, verbose=verbose, values=values) as local:
-        report = Report(components=tuple(map(_explained, Terminal(local, local.sources(), Intent()).reports.values())))
+        terminal = Terminal(local, local.sources(), Intent(), looks_ahead=False)
+        report = Report(components=tuple(map(_explained, terminal.reports.values())))
     show(report, format)
     raise SystemExit(exit_code(report, detailed_exitcode))
 

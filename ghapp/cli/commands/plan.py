@@ -2,7 +2,7 @@
 
 import click
 
-from ghapp.cli.local import planning_options, replace_option, working_on
+from ghapp.cli.local import intent_options, planning_options, working_on
 from ghapp.cli.printing import check_layout, detailed_exitcode_option, exit_code, layout_option, show
 from ghapp.cli.selection import select, selection_options
 from ghapp.cli.teardown import exclude_option, preview_destroy
@@ -17,7 +17,7 @@ from ghapp.model.settings import Values
 @selection_options
 @click.option("--destroy", is_flag=True, help="Preview what `planpost destroy` would do.")
 @exclude_option
-@replace_option
+@intent_options
 @planning_options
 @layout_option
 @detailed_exitcode_option
@@ -28,6 +28,8 @@ def command(
     destroy: bool,
     exclude: tuple[str, ...],
     replace: tuple[str, ...],
+    target: tuple[str, ...],
+    no_refresh: bool,
     plain: bool,
     values: Values | None,
     layout: bool,
@@ -36,8 +38,11 @@ def command(
     verbose: bool,
 ) -> None:
     """Show what applying would change. No file and no state is touched."""
-    if destroy and replace:
-        raise PlanpostError("Give --destroy or --replace, not both.")
+    intent = Intent(replace=replace, targets=target, refresh=not no_refresh)
+    if destroy and intent != Intent():
+        raise PlanpostError(
+            f"Give --destroy or {'--replace' if replace else '--target' if target else '--no-refresh'}, not both."
+        )
     if exclude and not destroy:
         raise PlanpostError("--exclude goes with --destroy.")
     check_layout(layout, format)
@@ -46,7 +51,7 @@ def command(
         if destroy:
             previews = preview_destroy(local, bool(names), exclude).previews
         else:
-            previews = Terminal(local, local.sources(replace), Intent(replace=replace)).reports
+            previews = Terminal(local, local.sources(intent), intent, readers=local.readers()).reports
     report = Report(components=tuple(previews.values()))
     show(report, format)
     raise SystemExit(exit_code(report, detailed_exitcode))

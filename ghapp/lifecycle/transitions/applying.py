@@ -21,6 +21,7 @@ from ghapp.lifecycle.states import (
     ApplyFailed,
     Applying,
     AtRest,
+    Finished,
     Interrupted,
     PlanFailed,
     Planned,
@@ -88,7 +89,7 @@ def _queue(change: Change, conditions: Conditions) -> None:
     if held := [name for name, each in candidates.items() if each.holder and refusals.get(name) == each.holder.refusal]:
         # All or none: two pull requests must never each hold a part of what both need.
         refusals = dict.fromkeys(candidates, notice("gates.others_held", names=held)) | refusals
-    graph = queries.run_graph(state.rows.values(), facts)
+    graph = queries.run_graph(state.rows.values(), facts, request)
     waiting = graph.held_back(candidates.keys() - refusals, refusals if by_hand else queries.blocking(state, facts))
     refusals |= {name: notice("gates.out_of_order", names=first) for name, first in waiting.items()}
     change.set(asked=tuple(candidates), unposted=True)
@@ -105,7 +106,9 @@ def _take_hold(change: Change, name: str) -> None:
     record, hold = change.record(name), _new_hold(change)
     if record.hold is None:
         change.keep(name, replace(record, hold=hold))
-    elif record.hold.pull != hold.pull:  # it passes from an earlier merge, whose changes the state still has
+    elif record.hold.pull != hold.pull:  # it passes from an earlier merge, or in an emergency
+        if not (record.hold.merge and change.state.pull.merge_commit):
+            _log(change, "unlocked", name, detail=f"taken over from #{record.hold.pull}")
         change.keep(name, replace(record, hold=replace(record.hold, pull=hold.pull, merge=hold.merge)))
 
 
@@ -143,6 +146,8 @@ def _queued(change: Change, name: str) -> Queued:
 def _judge(change: Change, conditions: Conditions, row: Row, queued: Queued) -> None:
     candidate = queries.candidate(change.state, change.facts, row)
     shown, fresh = candidate.plan, queued.report
+    if fresh:
+        change.extend_approvals(shown, fresh)
     if refusal := gates.refusal(conditions, candidate):
         if fresh and (fresh.digest, fresh.protected) != (shown.digest, shown.protected):
             difference = shown.changes and fresh.changes and between(shown.changes, fresh.changes, "approved")
@@ -163,7 +168,7 @@ def _refuse(change: Change, name: str, why: Notice) -> None:
 def _skip_followers(change: Change, name: str, why: Notice) -> None:
     """Each names the cause, rather than the neighbour that was itself held back by it."""
     assert change.state.request
-    graph = queries.run_graph(change.rows.values(), change.facts)
+    graph = queries.run_graph(change.rows.values(), change.facts, change.state.request)
     idle = {each for each, row in change.rows.items() if isinstance(row.state, Queued) and not row.state.lease}
     followers = set(graph.held_back(idle, [name]))
     if name in graph.destroys and not change.state.request.continue_on_error:
@@ -224,7 +229,11 @@ def end(change: Change, result: ApplyEnded) -> None:
     if result.halt is not None:
         _skip_followers(change, name, notice("stack.deferred", by=name, output=result.halt))
     elif not row.finished:
-        _skip_followers(change, name, notice("stack.held_back", by=name, failed=row.refusal is None))
+        _skip_followers(
+            change,
+            name,
+            notice("stack.held_back", by=name, failed=not (row.refusal or isinstance(row.state, Finished))),
+        )
 
 
 def _end_without_applying(change: Change, name: str, previous: AtRest, result: ApplyEnded) -> None:
@@ -261,7 +270,7 @@ def _end_apply(change: Change, name: str, applying: Applying, result: ApplyEnded
     elif succeeded:
         showings = used_up(row.showings, approved, approved if result.unready else None)
         state = Unready(report, basis) if result.unready else Applied(report, basis)
-        change.move(name, state, showings=showings, intent=replace(row.intent, replace=()))
+        change.move(name, state, showings=showings, intent=replace(row.intent, replace=(), imports=(), forgets=()))
     else:
         left = result.left if result.left and result.left.digest else None
         showings = used_up(row.showings, approved, left.digest if left and result.left_approved else None)
@@ -287,7 +296,7 @@ def _after_apply(change: Change, name: str, result: ApplyEnded, succeeded: bool,
         pull=change.state.number,
         at=change.facts.now,
         whole=succeeded,
-        fingerprint=component.fingerprint if succeeded else None,
+        fingerprint=component.fingerprint if succeeded and not change.rows[name].intent.targets else None,
         rescue=result.rescue,
     )
     # A heal changes nothing that the default branch does not already say, so it has nothing to hold on to.
@@ -316,6 +325,10 @@ def finish(change: Change, step: Finish) -> None:
     change.wake([*waited_for, *(row.state_id for row in rows), *(each for group in downstream for each in group)])
     change.set(request=None, asked=None, unposted=True)
     if step.why is None and state.kind != "terminal":
+        for row in rows:
+            if row.intent.partial and isinstance(row.state, Finished) and not row.refusal:  # the rest is pending again
+                change.edit(row.name, intent=replace(row.intent, targets=(), refresh=True))
+                change.plan_again(row.name)
         planning.outdate(change)
         done = all(row.finished for row in change.rows.values()) and any(row.receipt for row in change.rows.values())
         if facts.automerge and state.pull.phase == "open" and done:
@@ -323,9 +336,11 @@ def finish(change: Change, step: Finish) -> None:
 
 
 def _answer(rows: list[Row]) -> list[Notice]:
-    done = [row.name for row in rows if not row.refusal and (row.finished or _is_halted(row))]
+    done = [row.name for row in rows if not row.refusal and (isinstance(row.state, Finished) or _is_halted(row))]
     failed = [row.name for row in rows if not row.refusal and row.name not in done]
     said = [notice("commands.applied", done=done, failed=failed)] if done or failed or not rows else []
+    if partial := [row.name for row in rows if row.name in done and row.intent.partial]:
+        said.append(notice("commands.rest_is_pending", names=partial))
     reasons: dict[str, tuple[Notice, list[str]]] = {}
     for row in rows:
         if row.refusal:

@@ -5,12 +5,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ghapp.lifecycle import queries
+from ghapp.lifecycle import queries, upstreams
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState, Reply
 from ghapp.lifecycle.records import AuditEntry, AuditEvent, StateRecord, record_of
 from ghapp.lifecycle.states import AtRest, Basis, Interrupted, NotPlanned, State
 from ghapp.model.notice import Notice
+from ghapp.model.report import ComponentReport
+from ghapp.policy.approval import refined
 
 
 class Change:
@@ -42,7 +44,15 @@ class Change:
     def basis(self, name: str) -> Basis:
         """Of a plan that is made now."""
         facts = self.facts
-        return Basis(facts.components[name].key, queries.generation(facts, name), self.state.pull.head, facts.now)
+        assumed = upstreams.assumed(self.state, facts, name)
+        return Basis(
+            facts.components[name].key, queries.generation(facts, name), self.state.pull.head, facts.now, assumed
+        )
+
+    def extend_approvals(self, shown: ComponentReport, later: ComponentReport) -> None:
+        """To a later plan that refines the one to which they were given."""
+        if later.digest != shown.digest and upstreams.is_refinement(self.state, self.facts, shown, later):
+            self.edit(later.name, showings=refined(self.rows[later.name].showings, shown.digest, later.digest))
 
     def record(self, name: str) -> StateRecord:
         return record_of(self.records, self.facts.components[name].source.component)

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from ghapp.lifecycle import queries
+from ghapp.lifecycle import queries, upstreams
 from ghapp.lifecycle.facts import Asked, Facts
 from ghapp.lifecycle.pull import BRANCH, Intent, PullState, Row, Unlocking
 from ghapp.lifecycle.records import StateRecord
@@ -15,7 +15,7 @@ from ghapp.lifecycle.transitions.change import Change
 from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Review
 from ghapp.policy import gates
-from ghapp.policy.commands import Command, resolve
+from ghapp.policy.commands import Command, NearMiss, resolve
 from ghapp.policy.destroying import destroy_refusal
 
 ANSWERS_KEPT = 200  # beyond these, the reply itself shows that a command was answered
@@ -36,16 +36,18 @@ def obey(change: Change, step: Obey) -> None:
     asked = next(each for each in change.facts.commands if each.id == step.comment_id)
     command = _checked(change.state, change.facts, asked)
     _mark_answered(change, asked.id)
+    if isinstance(asked.command, NearMiss) and asked.command.of_atlantis and change.facts.only_planned:
+        return  # Atlantis may still be the one that applies
     if isinstance(command, Notice):
         change.reply(asked.id, command)
-        if isinstance(asked.command, Command) and asked.command.verb in ("apply", "destroy", "unlock"):
+        if isinstance(asked.command, Command) and asked.command.verb not in ("plan", "help"):
             change.log("refused", " ".join(asked.command.names)[:200], asked.by, reason=command)
     elif command.verb == "apply":
         _apply(change, asked, command)
     elif command.verb == "help":
         change.reply(asked.id, notice("commands.help"))
     else:
-        action = {"plan": _plan, "destroy": _destroy, "unlock": _unlock}[command.verb]
+        action = {"plan": _plan, "destroy": _destroy, "unlock": _unlock}.get(command.verb, _edit_state)
         change.reply(asked.id, action(change, asked, command))
     change.set(unposted=True)
 
@@ -57,6 +59,8 @@ def _mark_answered(change: Change, comment_id: int) -> None:
 def _checked(state: PullState, facts: Facts, asked: Asked) -> Command | Notice:
     """The command with its components' real names, or the answer that refuses it."""
     command = asked.command
+    if isinstance(command, NearMiss):
+        return notice("commands.near_miss", command=command.command, of_atlantis=command.of_atlantis)
     if not facts.people[asked.by].writer:
         return notice("gates.not_a_writer", user=asked.by)
     if isinstance(command, Notice) or command.verb == "help":
@@ -71,24 +75,32 @@ def _checked(state: PullState, facts: Facts, asked: Asked) -> Command | Notice:
         trusting = replace(state, trusted_head=state.pull.head) if commit else state
         if why := notice("commands.closed") if state.pull.phase == "closed" else queries.obstacle(trusting, facts):
             return why
-    held = (record.name for record, _ in queries.own_holds(state, facts).values())
-    names = resolve([word for word in command.names if word != commit], sorted({*facts.names, *state.rows, *held}))
+    held = {record.name: record.path for record, _ in queries.own_holds(state, facts).values()}
+    paths = held | {name: row.path for name, row in state.rows.items()} | facts.paths
+    brings_in = command.verb in ("plan", "destroy") and state.pull.phase == "open"
+    names = resolve(
+        [word for word in command.names if word != commit], paths, () if brings_in else {*held, *state.rows}
+    )
     if isinstance(names, Notice):
         return names
+    if len(names) > 1 and (command.lock_id or command.address):
+        return notice("commands.name_needed", usage=f"/{command.verb} COMPONENT …")
     command = replace(command, names=names)
     check = {"apply": _apply_refusal, "unlock": _unlock_refusal}.get(command.verb, _proposal_refusal)
     return check(state, facts, asked, command) or command
 
 
 def _named_commit(facts: Facts, command: Command) -> str | None:
-    words = (word for word in command.names if command.verb == "plan" and word not in facts.names)
+    words = (word for word in command.names if command.verb == "plan" and word not in facts.paths)
     return next((word for word in words if re.fullmatch(r"[0-9a-fA-F]{7,64}", word)), None)
 
 
 def _proposal_refusal(state: PullState, facts: Facts, asked: Asked, command: Command) -> Notice | None:
     names = command.names or tuple(state.rows)
-    if command.replace and len(names) != 1:
-        return notice("commands.name_needed", usage="/plan COMPONENT --replace ADDRESS")
+    if (command.replace or command.targets) and len(names) != 1:
+        return notice(
+            "commands.name_needed", usage=f"/plan COMPONENT --{'replace' if command.replace else 'target'} ADDRESS"
+        )
     merged = state.pull.phase == "merged"
     for name in names:
         source = facts.components[name].source
@@ -98,6 +110,10 @@ def _proposal_refusal(state: PullState, facts: Facts, asked: Asked, command: Com
             return notice("commands.merged", name=name)
         if name in state.rows and isinstance(state.rows[name].state, Interrupted) and command.names:
             return notice("gates.interrupted", name=name)
+        if command.address and (source.affected.deleted or (name in state.rows and state.rows[name].intent.destroy)):
+            return notice("commands.being_destroyed", name=name)
+        if command.address and not source.guards.by_comment:
+            return notice("gates.not_by_comment")
         if command.verb == "destroy":
             if refusal := destroy_refusal(name, source.guards, queries.dependants(state, facts, name, names)):
                 return refusal
@@ -113,32 +129,51 @@ def _plan(change: Change, asked: Asked, command: Command) -> Notice:
     if not (command.names or command.replace) and change.state.pull.phase == "open":
         holds = queries.own_holds(change.state, change.facts)
         for name, row in list(change.rows.items()):
-            if not (change.facts.components[name].in_scope or row.intent.destroy or row.state_id in holds):
+            needed = change.facts.components[name].in_scope or upstreams.is_reached(change.state, change.facts, name)
+            if not (needed or row.intent.destroy or row.state_id in holds):
                 del change.rows[name]
     names = command.names or tuple(name for name, row in change.rows.items() if not isinstance(row.state, Interrupted))
     for name in names:
-        # A bare /plan leaves a destroy as it is; naming the component calls it off.
-        destroy = not command.names and change.rows[name].intent.destroy
-        _propose(change, asked.by, name, destroy, command.replace, adds=bool(command.replace))
+        # Naming a component and nothing more calls off all that commands have asked of it.
+        was = change.rows[name].intent if name in change.rows else Intent()
+        narrowed = command.replace or command.targets or not command.refresh
+        kept = was if narrowed or not command.names else Intent()
+        wanted = replace(kept, replace=command.replace, targets=command.targets, refresh=command.refresh)
+        wanted = replace(wanted, destroy=wanted.destroy and not command.replace)
+        _propose(change, asked.by, name, wanted, adds=bool(command.replace))
     planning.put_in_order(change, list(change.rows.values()))
     return notice("commands.planning", names=list(names), destroy=False)
 
 
 def _destroy(change: Change, asked: Asked, command: Command) -> Notice:
     for name in command.names:
-        _propose(change, asked.by, name, True, (), adds=True)
+        _propose(change, asked.by, name, Intent(destroy=True), adds=True)
     planning.put_in_order(change, list(change.rows.values()))
     return notice("commands.planning", names=list(command.names), destroy=True)
 
 
-def _propose(change: Change, user: str, name: str, destroy: bool, addresses: tuple[str, ...], adds: bool) -> None:
+def _edit_state(change: Change, asked: Asked, command: Command) -> Notice:
+    [name], address = command.names, command.address or ""
+    was = change.rows[name].intent if name in change.rows else Intent()
+    imports = {
+        key: id
+        for key, id in (*was.imports, (address, command.import_id))
+        if id and (key != address or command.import_id)
+    }
+    forgets = tuple(each for each in was.forgets if each != address) + (() if command.import_id else (address,))
+    _propose(change, asked.by, name, replace(was, imports=tuple(imports.items()), forgets=forgets), adds=True)
+    planning.put_in_order(change, list(change.rows.values()))
+    return notice("commands.editing_state", name=name, address=address, importing=command.verb == "import")
+
+
+def _propose(change: Change, user: str, name: str, wanted: Intent, adds: bool) -> None:
     source = change.facts.components[name].source
     brought_in = name not in change.rows or isinstance(change.rows[name].state, Released)
     row = change.rows.setdefault(name, Row(name=name, path=source.component.path, state_id=source.component.state))
     named = row.intent.named or brought_in
     by = tuple(dict.fromkeys([*row.intent.by, *([user] if adds or brought_in else [])]))
-    by = by if named or destroy or addresses else ()
-    change.edit(name, intent=Intent(named, destroy, addresses, by, of_deleted=destroy and source.affected.deleted))
+    by = by if named or wanted.destroy or wanted.replace or wanted.imports or wanted.forgets else ()
+    change.edit(name, intent=replace(wanted, named=named, by=by, of_deleted=wanted.destroy and source.affected.deleted))
     change.plan_again(name)
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ghapp.lifecycle import queries
-from ghapp.lifecycle.facts import Source
+from ghapp.lifecycle.facts import Facts, Source
 from ghapp.lifecycle.pull import Intent, Row
 from ghapp.lifecycle.states import Applying, AtRest, Interrupted, NotPlanned, Planning, Queued, lease_of
 from ghapp.lifecycle.steps import Finish, Observed, Reviewed, Stalled, Stopped
@@ -48,7 +48,7 @@ def stop(change: Change, stopped: Stopped) -> None:
     state = change.rows[stopped.name].state
     if isinstance(state, Planning):
         change.move(stopped.name, NotPlanned(state.previous))
-        planning.conclude_waiting(change)
+        planning.follow_upstreams(change)
     elif isinstance(state, Queued):
         change.move(stopped.name, Queued(state.previous))
 
@@ -106,7 +106,7 @@ def _arrange(change: Change, same_head: bool) -> None:
     known, rows = state.absorbed | change.rows, []
     for name, each in facts.components.items():
         component, row = each.source.component, known.get(name)
-        if each.in_scope or (row and row.intent.named):
+        if each.in_scope or (row and (row.intent.named or _reads_any(each.source, facts))):
             kept = known.pop(name) if row and row.state_id == component.state else None
             rows.append(
                 _carried(kept, each.source) if kept else Row(name=name, path=component.path, state_id=component.state)
@@ -114,6 +114,10 @@ def _arrange(change: Change, same_head: bool) -> None:
     absorbed = known if same_head and state.pull.phase == "open" and state.kind == "pull" else {}
     change.set(absorbed={name: _without_plans(row) for name, row in absorbed.items() if row.showings})
     planning.put_in_order(change, rows)
+
+
+def _reads_any(source: Source, facts: Facts) -> bool:
+    return any(each.upstream in facts.components for each in source.component.readings)
 
 
 def _carried(row: Row, source: Source) -> Row:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ghapp.lifecycle import queries
+from ghapp.lifecycle import queries, upstreams
 from ghapp.lifecycle.pull import Row
 from ghapp.lifecycle.states import (
     Applied,
@@ -20,6 +20,7 @@ from ghapp.lifecycle.states import (
     Unchanged,
     Unready,
     Waiting,
+    plan_to_apply,
 )
 from ghapp.lifecycle.steps import Plan, PlanEnded
 from ghapp.lifecycle.transitions.change import Change
@@ -64,6 +65,7 @@ def outdate(change: Change, on_arrival: bool = False) -> None:
                     state.report, age=age, difference=None, reasons=facts.components[name].source.affected.reasons
                 )
                 change.move(name, replace(state, report=report, basis=replace(state.basis, head=head)), refusal=None)
+    follow_upstreams(change)
 
 
 def _is_old(change: Change, state: AtRest) -> bool:
@@ -85,21 +87,54 @@ def end(change: Change, result: PlanEnded) -> None:
     name, state = result.report.name, change.rows[result.report.name].state
     assert isinstance(state, Planning)
     change.move(name, replace(state, report=result.report, lacks=result.lacks))
-    conclude_waiting(change)
+    follow_upstreams(change)
 
 
-def conclude_waiting(change: Change) -> None:
-    """Only the upstreams' own plans can show whether they will supply what a plan lacks. Rows come upstreams first."""
+def follow_upstreams(change: Change) -> None:
+    """A plan stands once its upstreams' plans show that it was given the right outputs. Rows come upstreams first."""
+    state, facts = change.state, change.facts
     for name, row in list(change.rows.items()):
-        state = row.state
-        if isinstance(state, Planning) and state.report:
-            upstreams = change.facts.components[name].source.component.depends_on if state.lacks else ()
-            if not any(isinstance(change.rows[each].state, Planning) for each in upstreams if each in change.rows):
-                _conclude(change, name, state, state.report)
+        now = row.state
+        finished = isinstance(now, Planning) and now.report
+        if not (finished or isinstance(now, AtRest)) or _awaits_plans(change, row):
+            continue
+        assert isinstance(now, Planning | AtRest)
+        if now.basis.assumed != upstreams.assumed(state, facts, name):
+            change.move(name, NotPlanned(now.previous)) if isinstance(now, Planning) else change.plan_again(name)
+        elif isinstance(now, Planning) and now.report:
+            _conclude(change, name, now, now.report)
+    _follow_readers(change)
+
+
+def _awaits_plans(change: Change, row: Row) -> bool:
+    """Only the upstreams' own plans can show whether they will supply what a failed plan lacks."""
+    lacks = isinstance(row.state, Planning) and row.state.lacks
+    suppliers = change.facts.components[row.name].source.component.depends_on if lacks else ()
+    planning = (isinstance(change.rows[each].state, Planning) for each in suppliers if each in change.rows)
+    return any(planning) or bool(upstreams.being_planned(change.state, change.facts, row.name))
+
+
+def _follow_readers(change: Change) -> None:
+    """A component that uses an output which changes is affected, for as long as that is so."""
+    state, facts, moved = change.state, change.facts, False
+    for name, known in facts.components.items():
+        row, component = change.rows.get(name), known.source.component
+        if known.in_scope or (row and (row.intent.named or not isinstance(row.state, NotPlanned | AtRest))):
+            continue
+        if upstreams.is_reached(state, facts, name) != bool(row):
+            moved = True
+            if row:
+                del change.rows[name]
+            else:
+                change.rows[name] = Row(name=name, path=component.path, state_id=component.state)
+    if moved or any(row.intent.destroy for row in change.rows.values()):
+        put_in_order(change, list(change.rows.values()))
 
 
 def _conclude(change: Change, name: str, planning: Planning, report: ComponentReport) -> None:
     previous, basis = planning.previous, replace(planning.basis, at=change.facts.now)
+    if previous and (shown := plan_to_apply(previous)):
+        change.extend_approvals(shown, report)
     state = planned(change, report, planning.lacks, basis)
     if change.facts.refresh and previous and type(previous) is type(state) and _alike(previous.report, state.report):
         state = replace(previous, basis=basis)  # so that the comment needs no edit
@@ -118,7 +153,7 @@ def _conclude(change: Change, name: str, planning: Planning, report: ComponentRe
 
 
 def _alike(one: ComponentReport, other: ComponentReport) -> bool:
-    incidental = ("timings", "age", "relay", "difference", "divergence")
+    incidental = ("timings", "age", "relay", "difference", "divergence", "refines")
     return replace(one, **{name: getattr(other, name) for name in incidental}) == other
 
 
@@ -131,10 +166,12 @@ def _still_failed(change: Change, failed: ApplyFailed, plan: ComponentReport) ->
 
 def planned(change: Change, report: ComponentReport, lacks: Iterable[Lack], basis: Basis) -> AtRest:
     """The state that a plan stands for, whether it is a preview or an apply's fresh plan."""
+    if report.status == "waiting":
+        return Waiting(report, basis)
     if report.status != "failed":
         return Unchanged(report, basis) if report.status == "unchanged" else Planned(report, basis)
     source = change.facts.components[report.name].source
-    upstreams = (change.rows[each].state for each in source.component.depends_on if each in change.rows)
-    others = {each.report.name: each.report for each in upstreams if isinstance(each, AtRest)}
+    states = (change.rows[each].state for each in source.component.depends_on if each in change.rows)
+    others = {each.report.name: each.report for each in states if isinstance(each, AtRest)}
     waiting = as_waiting(source, report, lacks, others)
     return Waiting(waiting, basis) if waiting else PlanFailed(report, basis)

@@ -29,7 +29,7 @@ def begin(change: Change, step: Publish) -> None:
 
 
 def _last_showing(row: Row) -> Showing | None:
-    return replace(row.showings[-1], since=0) if row.showings else None
+    return replace(row.showings[-1], since=0, refinements=()) if row.showings else None
 
 
 def _showing(change: Change, row: Row) -> Showing:

@@ -25,13 +25,17 @@ def as_waiting(
 
 
 def _suppliers(source: Source, lack: Lack, others: Mapping[str, ComponentReport]) -> list[str]:
-    reads = source.component.reads
+    readings = source.component.readings
     # An expression names a data source without the module that it stands in.
-    matched = [name for address, name in reads.items() if lack.reader and f".{address}".endswith(f".{lack.reader}")]
+    matched = [each.upstream for each in readings if lack.reader and f".{each.address}".endswith(f".{lack.reader}")]
     if matched:
         return [name for name in matched if _will_supply(source, name, lack, others.get(name))]
     # With no data source to go by, as behind a local or a computed key, only an upstream of this run is evidence.
-    possible = [name for name in source.component.depends_on if not lack.reader or name not in reads.values()]
+    possible = [
+        name
+        for name in source.component.depends_on
+        if not lack.reader or all(each.upstream != name for each in readings)
+    ]
     return [name for name in possible if name in others and _will_supply(source, name, lack, others[name])]
 
 

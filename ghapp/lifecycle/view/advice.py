@@ -7,7 +7,16 @@ from msgspec.structs import replace
 from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import Advice, PullState, Row
-from ghapp.lifecycle.states import ApplyFailed, Interrupted, NotPlanned, PlanFailed, Released, plan_to_apply
+from ghapp.lifecycle.states import (
+    ApplyFailed,
+    AtRest,
+    Interrupted,
+    NotPlanned,
+    PlanFailed,
+    Released,
+    Waiting,
+    plan_to_apply,
+)
 from ghapp.lifecycle.view import approvals, drift
 from ghapp.model.notice import Notice, notice
 from ghapp.policy import gates
@@ -79,6 +88,8 @@ class _Prospect:
         if known.unapplied and not row.finished:
             coauthors = list(known.coauthors) if known.source.guards.approvals and not facts.not_applied else []
             yield notice("pulls.includes_unapplied", numbers=list(known.unapplied), coauthors=coauthors)
+        if row.intent.partial and isinstance(row.state, AtRest):
+            yield notice("pulls.partial", name=name)
         if known.later_code and plan_to_apply(row.state):
             yield notice("pulls.later_code", commit=facts.commit)
         if known.source.affected.deleted and isinstance(row.state, PlanFailed):
@@ -110,6 +121,9 @@ class _Prospect:
         mendable = (row for row in failed if not queries.can_be_left_standing(state, facts, row))
         if names := [row.name for row in mendable if not plan_to_apply(row.state)]:
             yield notice("pulls.plan_again", names=names, merged=self._merged)
+        waiting = [row.name for row in state.rows.values() if isinstance(row.state, Waiting)]
+        if waiting and not facts.not_applied:
+            yield notice("pulls.own_approval", names=waiting)
         if facts.not_applied:
             yield from self._reviews_needed() if facts.awaits_stack else ()
             released = (row.state.report for row in state.rows.values() if isinstance(row.state, Released))

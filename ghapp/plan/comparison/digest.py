@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import json
 
+from ghapp.model.outputs import Reading
 from ghapp.plan.addresses import Path
 from ghapp.plan.comparison.caller import caller_names
 from ghapp.plan.comparison.compared import compared, period
@@ -34,16 +35,17 @@ class Digester:
         root_code: str | None = None,
         given: Iterable[str] = (),
         ended: datetime | None = None,
+        readings: Iterable[Reading] = (),
     ) -> None:
-        self._plan, self._period = plan, period(plan, ended)
+        self.plan, self.period = plan, period(plan, ended)
         self._key = key
         self._checkout = encode(checkout.rstrip("/"))[1:-1]
-        self._volatile = volatile
+        self.volatile = volatile
         self._caller = sorted({encode(name)[1:-1] for name in (*caller_names(plan), *given) if name})
-        self.upstream = used_outputs(plan, root_code)
+        self.upstream = used_outputs(plan, root_code, readings)
 
     def digest(self) -> str:
-        plan = self._plan
+        plan = self.plan
         parts = [
             *(self._resource(resource) for resource in plan.resource_changes if not resource.idle),
             *(self._output(name, change) for name, change in plan.output_changes.items()),
@@ -61,6 +63,9 @@ class Digester:
     def value_mark(self, name: str, value: Any) -> str:
         return self._value(name, value).hex()[:_MARK_LENGTH]
 
+    def mark(self, *parts: bytes) -> str:
+        return self._hash(*parts).hex()[:_MARK_LENGTH]
+
     def caller_marks(self) -> tuple[str, ...]:
         """One for each name that the plan's credentials go by."""
         return tuple(map(self._caller_mark, self._caller))
@@ -69,14 +74,14 @@ class Digester:
         """Each new value that holds one of those names, with its mark."""
         after = bytes(change.after)
         names = [name for name in self._caller if name in after]
-        values = compared(change, self._period) if names else ()
+        values = compared(change, self.period) if names else ()
         return [(path, self._caller_mark(name)) for path, _, new in values for name in names if name in new]
 
     def moved_with_checkout(self, change: Change) -> list[Path]:
         """The values that change because they hold the checkout's absolute path."""
         if not self._checkout or self._checkout not in bytes(change.after):
             return []
-        values = compared(change, self._period)
+        values = compared(change, self.period)
         return [
             path for path, old, new in values if b"/" in old and self._checkout in new and self._checkout not in old
         ]
@@ -103,7 +108,7 @@ class Digester:
     def _change(self, address: str, change: Change, identity: tuple[Any, ...]) -> bytes:
         attributes = self._attributes(address, change)
         remarked = set(true_paths(decode(change.before_sensitive))) ^ set(true_paths(decode(change.after_sensitive)))
-        only_volatile = self._volatile and not attributes and changed(before_leaves(change), after_leaves(change))
+        only_volatile = self.volatile and not attributes and changed(before_leaves(change), after_leaves(change))
         if change.actions == ("update",) and only_volatile and not remarked and not any(identity):
             return b""  # two plans made in quick succession may not both have it
         return self._hash(
@@ -113,8 +118,8 @@ class Digester:
         )
 
     def _attributes(self, address: str, change: Change) -> list[tuple[Path, bytes, bytes]]:
-        values = compared(change, self._period)
-        return [each for each in values if not (self._volatile and is_volatile(self._volatile, address, each[0]))]
+        values = compared(change, self.period)
+        return [each for each in values if not (self.volatile and is_volatile(self.volatile, address, each[0]))]
 
     def _value(self, name: str, value: Any) -> bytes:
         return self._hash(encode(name), json.encode(value, order="sorted"))

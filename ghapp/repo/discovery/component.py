@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from ghapp.model.components import Backend, Component, Protection
+from ghapp.model.components import STATE_STORES, Backend, Component, Protection
 from ghapp.model.notice import Notice, notice
+from ghapp.model.outputs import WORKSPACE
 from ghapp.model.settings import Config, EngineName, Entry
+from ghapp.plan.upstream import outputs_used
 from ghapp.repo.discovery import states, toolchain
 from ghapp.repo.discovery.entries import workspace_of
 from ghapp.repo.discovery.inputs import Inputs
@@ -18,7 +20,7 @@ from ghapp.repo.discovery.modules import Module, Modules
 from ghapp.repo.discovery.states import Location
 from ghapp.repo.git.tree import MAX_FILE_BYTES, Tree, join
 from ghapp.repo.hcl import facts as hcl
-from ghapp.repo.hcl.values import UNKNOWN, Scope, Value
+from ghapp.repo.hcl.values import UNKNOWN, Scope, Value, text
 
 MAX_MODULE_CALLS = 5000
 MAX_MODULE_DEPTH = 30
@@ -27,11 +29,13 @@ _WRITTEN = re.compile(r"\.terraform|.*\.tfstate.*")
 _WORKSPACE = re.compile(r"\w[\w.+=@:~$&-]*", re.ASCII)
 
 
-class Reading(NamedTuple):
-    """A block that reads another state, with everywhere that state could be."""
+class Reader(NamedTuple):
+    """An instance of a block that reads another state."""
 
     address: str
-    locations: tuple[Location, ...]
+    directory: str
+    outputs: tuple[str, ...] | None  # those that its module uses
+    locations: dict[Location, dict[str, str]]  # everywhere that state could be, with the settings that lead there
 
 
 class Draft(NamedTuple):
@@ -40,7 +44,7 @@ class Draft(NamedTuple):
     component: Component
     entry: Entry
     location: Location
-    readings: tuple[Reading, ...] = ()
+    readers: tuple[Reader, ...] = ()
 
 
 class _Instance(NamedTuple):
@@ -75,7 +79,7 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
         backend_config=entry.backend_config,
         engine=engine,
         versions=_versions(tree, root, engine, config, entry, instances),
-        backend=Backend(backend, _local_path(backend, settings, workspace)),
+        backend=Backend(backend, _local_path(backend, settings, workspace), _stores(backend, settings)),
         state=location.identity(root, workspace, *(each for each in entry.backend_config if "=" not in each)),
         located=location.is_complete,
         modules=tuple(each for instance in instances for each in _downloads(instance)),
@@ -92,7 +96,7 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
     component = msgspec.structs.replace(
         component, fingerprint=_fingerprint(tree, config, entry, component), problem=next(iter(problems), None)
     )
-    return Draft(component, entry, location, tuple(each for instance in instances for each in _readings(instance)))
+    return Draft(component, entry, location, tuple(each for instance in instances for each in _readers(tree, instance)))
 
 
 def _variables(tree: Tree, root: str, entry: Entry, inputs: Inputs) -> hcl.Arguments:
@@ -125,6 +129,11 @@ def _backend(scope: Scope, entry: Entry, inputs: Inputs) -> tuple[str, dict[str,
 def _local_path(backend: str, settings: states.Settings, workspace: str) -> str | None:
     path = states.local_path(settings, workspace)
     return path if backend == "local" and path.isprintable() else None
+
+
+def _stores(backend: str, settings: states.Settings) -> tuple[str, ...]:
+    named = ((kind, text(settings.get(setting))) for setting, (kind, _) in STATE_STORES.get(backend, {}).items())
+    return tuple(f"{kind} {name}" for kind, name in named if UNKNOWN not in name)
 
 
 def _instances(modules: Modules, root: Scope, engine: EngineName | None, inputs: Inputs) -> list[_Instance]:
@@ -185,22 +194,28 @@ def _downloads(instance: _Instance) -> Iterator[str]:
             yield " ".join((instance.qualify(f"module.{name}"), *source, *version))
 
 
-def _readings(instance: _Instance) -> Iterator[Reading]:
-    for (kind, name), arguments in instance.module.facts.state_readers.items():
+def _readers(tree: Tree, instance: _Instance) -> Iterator[Reader]:
+    blocks = instance.module.facts.state_readers
+    files = (file.path for file in instance.module.files.values() if file.path)
+    used = outputs_used("\n".join(tree.texts(files))) if blocks and not instance.module.unreadable else None
+    for (kind, name), arguments in blocks.items():
+        outputs = None if used is None else used.get(f"{kind}.{name}", ())
         for scope in instance.scope.instances(arguments.get("for_each")):
             workspaces = scope.strings(arguments.get("workspace", "default"))
             if kind == "tfe_outputs":
                 organizations = scope.strings(arguments.get("organization", UNKNOWN))
-                locations = [Location("remote", a.lower(), b.lower()) for a in organizations for b in workspaces]
+                places = (Location("remote", a.lower(), b.lower()) for a in organizations for b in workspaces)
+                locations: dict[Location, dict[str, str]] = {place: {} for place in places}
             else:
-                locations = [
-                    states.locate(backend, settings, workspace, scope.root)
+                locations = {
+                    states.locate(backend, settings, workspace, scope.root): {WORKSPACE: workspace}
+                    | {key: text(value) for key, value in settings.items()}
                     for backend in scope.strings(arguments.get("backend", UNKNOWN))
                     for settings in scope.values(arguments.get("config", UNKNOWN))
                     if isinstance(settings, dict)
                     for workspace in workspaces
-                ]
-            yield Reading(instance.qualify(f"data.{kind}.{name}"), tuple(dict.fromkeys(locations)))
+                }
+            yield Reader(instance.qualify(f"data.{kind}.{name}"), instance.scope.directory, outputs, locations)
 
 
 def _fingerprint(tree: Tree, config: Config, entry: Entry, component: Component) -> str:

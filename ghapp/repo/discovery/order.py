@@ -13,7 +13,8 @@ from ghapp.model.components import Component
 from ghapp.model.globs import is_glob, path_matches
 from ghapp.model.graph import Node, RunGraph, break_cycles, stage_of
 from ghapp.model.notice import Notice, notice
-from ghapp.repo.discovery.component import Draft
+from ghapp.model.outputs import Reading
+from ghapp.repo.discovery.component import Draft, Reader
 from ghapp.repo.discovery.states import Location
 from ghapp.repo.hcl.values import UNKNOWN
 
@@ -24,7 +25,7 @@ def in_run_order(drafts: Sequence[Draft], absent: Collection[str], stages: Seque
     """`absent` are the names and paths of ignored and disabled components, which `depends_on` may still give."""
     components = {draft.component.name: draft.component for draft in drafts}
     graph, problems = _declared(drafts, absent)
-    reads = _add_inferred(drafts, graph)
+    readings = _add_inferred(drafts, graph)
     for cycle in break_cycles(graph):
         problems |= dict.fromkeys(cycle, notice("repo.cycle", names=cycle))
     nodes = (Node(name, frozenset(graph[name]), stage_of(each.path, stages)) for name, each in components.items())
@@ -32,7 +33,7 @@ def in_run_order(drafts: Sequence[Draft], absent: Collection[str], stages: Seque
         replace(
             components[name],
             depends_on=tuple(sorted(graph[name])),
-            reads=reads[name],
+            readings=tuple(readings[name]),
             problem=components[name].problem or problems.get(name),
         )
         for name in RunGraph(nodes).order
@@ -64,26 +65,47 @@ def _declared(drafts: Sequence[Draft], absent: Collection[str]) -> tuple[Graph, 
     return graph, problems
 
 
-def _add_inferred(drafts: Sequence[Draft], graph: Graph) -> dict[str, dict[str, str]]:
+def _add_inferred(drafts: Sequence[Draft], graph: Graph) -> dict[str, list[Reading]]:
     """Certain matches always count. A guess counts unless it would close a cycle."""
     owners = _Owners(drafts)
-    reads: dict[str, dict[str, str]] = {name: {} for name in graph}
-    guesses = []
+    found = []
     for draft in drafts:
-        name = draft.component.name
-        for address, locations in draft.readings:
-            for location in locations:
-                for owner in owners.of(location, draft):
-                    if len(locations) == 1 and location.is_known and owner.location.is_known:
-                        graph[name].add(owner.component.name)
-                        reads[name].setdefault(address, owner.component.name)
-                    else:
-                        guesses.append((name, address, owner.component.name))
-    for name, address, upstream in guesses:
-        if not _reaches(graph, upstream, name):
-            graph[name].add(upstream)
-            reads[name].setdefault(address, upstream)
-    return reads
+        for reader in draft.readers:
+            for location in reader.locations:
+                fitting = owners.of(location, draft)
+                selector = _selector(draft, reader, location) if len(fitting) == 1 else None
+                for owner in fitting:
+                    certain = len(reader.locations) == 1 and location.is_known and owner.location.is_known
+                    reading = Reading(
+                        address=reader.address,
+                        directory=reader.directory,
+                        upstream=owner.component.name,
+                        outputs=reader.outputs,
+                        selector=selector,
+                    )
+                    found.append((certain, draft.component.name, reading))
+    readings: dict[str, list[Reading]] = {name: [] for name in graph}
+    for certain, name, reading in sorted(found, key=lambda each: not each[0]):
+        if reading not in readings[name] and (certain or not _reaches(graph, reading.upstream, name)):
+            graph[name].add(reading.upstream)
+            readings[name].append(reading)
+    return readings
+
+
+def _selector(draft: Draft, reader: Reader, location: Location) -> dict[str, str] | None:
+    """One block serves every call of its module, and each of its own instances."""
+    if ".tfe_outputs." in reader.address:
+        return None
+    block = reader.directory, reader.address.rpartition(".")[2]
+    same = (each for each in draft.readers if (each.directory, each.address.rpartition(".")[2]) == block)
+    own = reader.locations[location]
+    others = [settings for each in same for place, settings in each.locations.items() if place != location]
+    selector = {
+        name: value
+        for name, value in own.items()
+        if value.isprintable() and any(settings.get(name) != value for settings in others)
+    }
+    return None if any(selector.items() <= settings.items() for settings in others) else selector
 
 
 class _Owners:

@@ -59,6 +59,26 @@ class Survey:
     def downstreams(self, name: str) -> tuple[Component, ...]:
         return self._reached(self.dependants(name), lambda each: self.dependants(each.name))
 
+    def readers(self, name: str) -> tuple[Component, ...]:
+        """Those that read its outputs."""
+        dependants = (self._by_name[each] for each in self.dependants(name))
+        return tuple(each for each in dependants if any(reading.upstream == name for reading in each.readings))
+
+    def readers_beyond(self, names: Iterable[str]) -> tuple[Component, ...]:
+        """All others that a change in these components' outputs could reach."""
+        given = dict.fromkeys(names)
+        reached = self._reached(given, lambda each: (reader.name for reader in self.readers(each.name)))
+        return tuple(each for each in reached if each.name not in given)
+
+    @cached_property
+    def stores(self) -> dict[str, tuple[str, ...]]:
+        """By each resource that keeps states, the components whose states those are."""
+        kept = defaultdict(list)
+        for each in (*self.components, *self.disabled):
+            for store in each.backend.stores:
+                kept[store].append(each.name)
+        return {store: tuple(names) for store, names in kept.items()}
+
     def on_state(self, state: str) -> tuple[Component, ...]:
         """Disabled ones too."""
         return tuple(self._by_state.get(state, ()))

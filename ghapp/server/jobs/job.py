@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ghapp.github.publisher import is_tampering
-from ghapp.policy.commands import parse
+from ghapp.policy.commands import NearMiss, parse
 from ghapp.reconcile.merge_group import queued_number
 from ghapp.store.sql.database import Site
 
@@ -64,8 +64,10 @@ def jobs_for(event: str, payload: dict[str, Any], site: Site, app_id: int) -> li
 
 
 def _for_comment(comment: dict[str, Any], site: Site, number: int) -> list[Job]:
-    if comment["user"]["type"] == "Bot" or parse(comment["body"]) is None:
+    if comment["user"]["type"] == "Bot" or (command := parse(comment["body"])) is None:
         return []
+    if isinstance(command, NearMiss):
+        return [Job(kind="pull", site=site, number=number)]
     # The reaction has a lane of its own, so it never waits behind a plan.
     react = Job(kind="react", site=site, comment=comment["id"], user=comment["user"]["login"])
     return [Job(kind="pull", site=site, number=number), react]

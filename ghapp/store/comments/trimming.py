@@ -1,4 +1,4 @@
-"""Makes a state small enough to travel. Only what is there to be read is dropped, never what a gate asks about."""
+"""Makes a state small enough to travel. Nothing is dropped that would make a gate let more through."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,7 +58,12 @@ def _ever_smaller(carried: Carried) -> Iterator[Carried]:
 
 
 def _report(report: ComponentReport, cut: Cut) -> ComponentReport:
-    report = replace(report, changes=report.changes and _changes(report.changes, cut), timings={})
+    changes = report.changes and _changes(report.changes, cut)
+    # Without its terms a plan must come out exactly the same, which one with unknown outputs never does.
+    needs_terms = report.assumes and report.status == "changes" and cut != CUTS[-1]
+    report = replace(
+        report, changes=changes if needs_terms or not changes else replace(changes, terms=None), timings={}
+    )
     if cut.destructive is None:
         return report
     errors = [each for each in report.diagnostics if each.severity == "error"][: max(1, cut.destructive // 10)]

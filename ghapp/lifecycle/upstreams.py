@@ -1,0 +1,70 @@
+"""What a component's plan takes from the plans of the upstreams that it reads."""
+
+from hashlib import sha256
+
+from msgspec import json
+
+from ghapp.lifecycle.facts import Facts
+from ghapp.lifecycle.pull import PullState, Row
+from ghapp.lifecycle.states import NotPlanned, Planned, Planning, Unchanged, Unready, plan_to_apply
+from ghapp.model.outputs import Assumption
+from ghapp.model.report import ComponentReport
+
+
+def read_by(state: PullState, facts: Facts, name: str) -> list[Row]:
+    """A destroy is planned against the stored outputs: those are what its resources were made with."""
+    source, row = facts.components[name].source, state.rows.get(name)
+    if not facts.looks_ahead or source.affected.deleted or (row and row.intent.destroy):
+        return []
+    names = dict.fromkeys(each.upstream for each in source.component.readings)
+    return [state.rows[each] for each in names if each in state.rows and each in source.component.depends_on]
+
+
+def being_planned(state: PullState, facts: Facts, name: str) -> list[Row]:
+    rows = (row for row in read_by(state, facts, name) if not facts.components[row.name].unmanaged)
+    return [row for row in rows if isinstance(row.state, NotPlanned | Planning)]
+
+
+def must_wait(state: PullState, facts: Facts, row: Row) -> bool:
+    """Outputs seldom change, so a dependant is planned at once unless there is a sign that these will."""
+    previous = row.state.previous if isinstance(row.state, NotPlanned) else None
+    expects = not facts.components[row.name].in_scope or (previous and previous.basis.assumed)
+    awaited = being_planned(state, facts, row.name)
+    return any(expects or facts.components[each.name].source.affected.before is None for each in awaited)
+
+
+def assumptions(state: PullState, facts: Facts, name: str) -> tuple[Assumption, ...]:
+    pending = (row for row in read_by(state, facts, name) if not isinstance(row.state, Unready))
+    plans = {row.name: plan for row in pending if (plan := plan_to_apply(row.state)) and not plan.destroy}
+    found = (
+        Assumption(
+            reading=reading,
+            outputs={output: planned for output, planned in plan.planned_outputs.items() if reading.uses(output)},
+            new=plan.new,
+        )
+        for reading in (facts.components[name].source.component.readings if plans else ())
+        if (plan := plans.get(reading.upstream))
+    )
+    return tuple(each for each in found if each.outputs or each.new)
+
+
+def assumed(state: PullState, facts: Facts, name: str) -> str:
+    found = assumptions(state, facts, name)
+    return sha256(json.encode(found, order="deterministic")).hexdigest()[:16] if found else ""
+
+
+def is_reached(state: PullState, facts: Facts, name: str) -> bool:
+    """Whether it uses an output that changes. Once it has a row, also one that has changed, or that may."""
+    settled = (not row.done and isinstance(row.state, Planned | Unchanged) for row in read_by(state, facts, name))
+    return any(each.outputs for each in assumptions(state, facts, name)) or (name in state.rows and not all(settled))
+
+
+def is_refinement(state: PullState, facts: Facts, shown: ComponentReport, later: ComponentReport) -> bool:
+    """An upstream's output may differ from the one planned with only by this pull request's own apply."""
+
+    def applied_here(name: str) -> bool:
+        record = facts.records.get(state.rows[name].state_id) if name in state.rows else None
+        return bool(record and record.last_apply and record.last_apply.pull == state.number)
+
+    resolved = (name for name in shown.assumes if name not in later.assumes)
+    return shown.digest is not None and later.refines == shown.digest and all(map(applied_here, resolved))

@@ -1,0 +1,57 @@
+"""An upstream's outputs as its plan will leave them, and the blocks that read them. None of this is ever shown."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from msgspec import Struct
+
+NOT_YET = "\0not yet known"  # stands in a planned output for each part that is unknown, or secret
+WORKSPACE = ""  # in a selector, where the other keys are those of `config`
+
+
+class PlannedOutput(Struct, frozen=True, array_like=True):
+    value: str  # JSON
+    type: str = "null"  # JSON. The engine gives it only for a value that is wholly known
+
+    @property
+    def is_known(self) -> bool:
+        return "\\u0000" + NOT_YET[1:] not in self.value
+
+
+PlannedOutputs = dict[str, PlannedOutput | None]  # those that change. None for one that is deleted
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    """A data source, or some of its instances, that reads another component's state."""
+
+    address: str  # without instance keys
+    directory: str  # of the module that has the block
+    upstream: str
+    outputs: tuple[str, ...] | None = None  # those that the module uses. None where it may use any
+    # The settings that tell these instances from the block's others. None where nothing is known to.
+    selector: dict[str, str] | None = None
+
+    def uses(self, output: str) -> bool:
+        return self.outputs is None or output in self.outputs
+
+
+class Assumption(Struct, frozen=True, kw_only=True):
+    """That an upstream has been applied as it is planned."""
+
+    reading: Reading
+    outputs: PlannedOutputs
+    new: bool = False  # it has no state yet, so an empty one is read in its place
+
+    @property
+    def empty_state(self) -> str:
+        return f"{sha256(self.reading.upstream.encode()).hexdigest()[:12]}.tfstate"
+
+    @property
+    def has_unknowns(self) -> bool:
+        return any(each and not each.is_known for each in self.outputs.values())
+
+    def covers(self, settings: Mapping[str, object]) -> bool:
+        """Whether an instance with these settings reads that upstream."""
+        if self.new:
+            return str(settings.get("path")).endswith(f"/{self.empty_state}")
+        return all(str(settings.get(name)) == value for name, value in (self.reading.selector or {}).items())
