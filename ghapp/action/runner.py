@@ -194,7 +194,7 @@ class Runner:
         shown = report(replace(loop.state, advice=advise(loop.state, loop.facts)))
         if job.read_only:
             shown = replace(shown, alerts=(*shown.alerts, notice("action.read_only", head=host.pull.head)))
-        return Result(shown, wants_apply, woken=frozenset(store.woken), behind=bool(loop.facts.earlier_merges))
+        return Result(shown, wants_apply, host.refusal, frozenset(store.woken), bool(loop.facts.earlier_merges))
 
     def _started_by_a_writer(self) -> bool:
         job = self._job

@@ -98,7 +98,8 @@ class BranchRules:
         for rule in self._rules("pull_request"):
             if (missing := rule["required_approving_review_count"] - len(users)) > 0:
                 yield notice("gates.ruleset_approvals", missing=missing)
-            if rule["require_last_push_approval"] and all(each.commit != pull.head for each in approvals):
+            of_head = {each.user for each in approvals if each.commit == pull.head}
+            if rule["require_last_push_approval"] and not of_head - self._github.makers_of(pull.head):
                 yield notice("gates.ruleset_last_push")
             for names in sorted(codeowners.owners(owners(), paths())) if rule["require_code_owner_review"] else ():
                 yield from self._lacking([name.removeprefix("@") for name in names], users, 1)
@@ -115,7 +116,7 @@ class BranchRules:
             return any(teams.has(name, user) if "/" in name else name.lower() == user.lower() for name in names)
 
         if (missing := count - sum(map(counts, users))) > 0:
-            unknown = [name for name in names if "@" in name or ("/" in name and not teams.is_visible(name))]
+            unknown = [name for name in names if "/" in name and not teams.is_visible(name)]
             yield notice("gates.ruleset_reviewers", names=list(names), missing=missing, unknown=unknown)
 
     def merge_methods(self) -> list[str]:

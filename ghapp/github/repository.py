@@ -11,7 +11,7 @@ from urllib.parse import quote
 from ghapp.github.api import Api, Credential, Refused, authorities, web_url
 from ghapp.github.budget import Budget
 from ghapp.github.teams import Teams
-from ghapp.model.pulls import Comment, Pull, Review, Stack
+from ghapp.model.pulls import Comment, Landed, Pull, Review, Stack
 
 NUMBERS_SKIPPED = 2  # discussions and deleted issues take numbers too
 _PULL = """query($owner: String!, $name: String!, $number: Int!) {
@@ -85,7 +85,15 @@ class Repository:
             return None
         whole = self.api.find(f"{self.path}/stacks/{stack['number']}") if raw["merged"] else None
         beneath = takewhile(lambda each: each["number"] != raw["number"], whole["pull_requests"] if whole else ())
-        return Stack(stack["base"]["ref"], {each["number"]: each["head"]["sha"] for each in beneath})
+        pulls = (self.api.get(f"{self.path}/pulls/{each['number']}") for each in beneath)
+        landed = {
+            each["number"]: Landed(each["head"]["sha"], each["merge_commit_sha"]) for each in pulls if each["merged"]
+        }
+        return Stack(stack["base"]["ref"], landed)
+
+    def makers_of(self, commit: str) -> set[str]:
+        raw = self.api.get(f"{self.path}/commits/{commit}")
+        return {_login(raw[role]) for role in ("author", "committer") if raw[role]}
 
     def open_heads(self) -> dict[int, str]:
         """The head of each open pull request."""

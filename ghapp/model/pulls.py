@@ -7,11 +7,16 @@ from msgspec import Struct
 Phase = Literal["open", "closed", "merged"]
 
 
+class Landed(Struct, frozen=True):
+    head: str
+    merge_commit: str
+
+
 class Stack(Struct, frozen=True):
     """One of GitHub's own, whose pull requests land together."""
 
     trunk: str
-    beneath: dict[int, str] = {}  # once it is merged: the head of each below it, from the bottom up
+    beneath: dict[int, Landed] = {}  # once it is merged: those below it, from the bottom up
 
 
 class Pull(Struct, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from ghapp.model.components import Affected, Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.guards import Guards
 from ghapp.model.notice import Notice, notice
-from ghapp.model.pulls import Pull
+from ghapp.model.pulls import Landed, Pull
 from ghapp.model.settings import Config, Hooks
 from ghapp.policy.guards import guards_differ, guards_for, plan_inputs, tightened
 from ghapp.reconcile import hooks
@@ -266,10 +266,14 @@ def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, bran
 def _fork_point(git: Git, before: str, pull: Pull) -> str:
     """In a stack that was squashed, the branch does not have the commit on which this was built."""
     found = git.merge_base(before, pull.head) or before
-    for below in pull.stack.beneath.values() if pull.stack else ():
-        if git.is_ancestor(found, below) and git.is_ancestor(below, pull.head):
-            found = below
-    return found
+    beneath = stacked_on(git, pull, found)
+    return beneath[-1].head if beneath else found
+
+
+def stacked_on(git: Git, pull: Pull, trunk: str) -> list[Landed]:
+    """The pull requests of its stack whose commits it has, and `trunk` has not."""
+    beneath = pull.stack.beneath.values() if pull.stack else ()
+    return [each for each in beneath if git.is_ancestor(each.head, pull.head) and not git.is_ancestor(each.head, trunk)]
 
 
 def at_tip(code: Code, after_merge: bool) -> Code:

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from ghapp.github.api import Unavailable
 from ghapp.lifecycle.facts import Facts, Revision
 from ghapp.lifecycle.pull import PullState
+from ghapp.model.components import Affected
 from ghapp.model.pulls import Pull
 from ghapp.reconcile import protections
-from ghapp.reconcile.code import CONFIGURATION, Code, Rules, branch_tip, compare, first_readable, read_rules
+from ghapp.reconcile.code import CONFIGURATION, Code, Rules, branch_tip, compare, first_readable, read_rules, stacked_on
 from ghapp.reconcile.context import JobContext
+from ghapp.repo import config
 from ghapp.repo.discovery.survey import survey_as_found
 from ghapp.repo.git.repository import Git
 
@@ -24,22 +26,39 @@ def merged_code(git: Git, pull: Pull, today: Rules, after_merge: bool) -> Code:
     if merge is None:
         raise Unavailable("GitHub has not yet said which commit merged the pull request.")
     trunk, tip = git.before_merge(merge, pull.head), branch_tip(git, pull.base)
-    before, after = _share_of_stack(git, pull, trunk, merge)
+    before, after = own_share = _share_of_stack(git, pull, trunk, merge)
     rules, as_merged = today, None
     own: Rules | None = None
     if pull.base == pull.default_branch:
-        rules = read_rules(git, trunk, with_last_read=True)
+        # A stack is bound by the rules from before any of it landed.
+        bottom = next(iter(stacked_on(git, pull, trunk)), None)
+        rules = read_rules(git, git.before_merge(bottom.merge_commit, bottom.head) if bottom else trunk, True)
         own = today if after.commit == today.commit else read_rules(git, after.commit)
         # Once the branch is mended, the nearest commits that can be read stand in for those that cannot.
         later = git.history(tip, f"^{merge}", paths=CONFIGURATION) if own.problem else []
         if mended := first_readable(git, reversed(later)):
             own, after, as_merged = mended, Revision(mended.commit), survey_as_found(git.tree(after.commit))
-        if today.survey and after_merge and (last_read := rules.last_read):
-            rules, before = last_read, Revision(last_read.commit)
+        if today.survey and after_merge:
+            rules = rules.last_read or rules
+            if last_read := read_rules(git, before.commit, with_last_read=True).last_read:
+                before = Revision(last_read.commit)
         rules = dataclasses.replace(rules, also=today)
     on_branch = pull.head if after.sources else after.commit
     code = compare(git, before.commit, after.commit, rules, pull, branch_commit=on_branch, tip=tip)
-    return dataclasses.replace(code, before=before, revision=after, own_rules=own, as_merged=as_merged)
+    code = dataclasses.replace(code, before=before, revision=after, own_rules=own, as_merged=as_merged)
+    return code if (before, after) == own_share else _only_its_own(code, *(each.commit for each in own_share))
+
+
+def _only_its_own(code: Code, before: str, after: str) -> Code:
+    """Without what other commits changed while the branch could not be read."""
+    own = set(code.git.changed_paths(before, after))
+    others = set(code.git.changed_paths(code.before.commit, code.commit)) - own
+
+    def is_own(affected: Affected) -> bool:
+        inputs = {*affected.component.inputs, *(affected.before.inputs if affected.before else ())}
+        return not inputs.isdisjoint(own) or (config.FILE in own and inputs.isdisjoint(others))
+
+    return dataclasses.replace(code, affected=tuple(filter(is_own, code.affected)))
 
 
 def _share_of_stack(git: Git, pull: Pull, trunk: str, merge: str) -> tuple[Revision, Revision]:
@@ -51,8 +70,7 @@ def _share_of_stack(git: Git, pull: Pull, trunk: str, merge: str) -> tuple[Revis
     parents = git.parents(merge)
     if not (pull.stack and len(parents) > 1 and git.is_ancestor(pull.head, merge)):
         return Revision(trunk), Revision(merge)
-    landed = [head for head in pull.stack.beneath.values() if git.is_ancestor(head, pull.head)]
-    before = with_head(landed[-1]) if landed and not git.is_ancestor(landed[-1], trunk) else Revision(trunk)
+    before = with_head(beneath[-1].head) if (beneath := stacked_on(git, pull, trunk)) else Revision(trunk)
     return before, Revision(merge) if parents[1] == pull.head else with_head(pull.head)
 
 

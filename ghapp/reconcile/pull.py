@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, cached_property
 from itertools import chain
 
@@ -43,8 +44,13 @@ COMMAND_LIFE = 3 * 86400
 class PullHost(GitHubHost):
     """Only one may run for a pull request at a time."""
 
-    def __init__(self, context: JobContext, publisher: Publisher, rerun_by: str | None = None) -> None:
+    def __init__(
+        self, context: JobContext, publisher: Publisher, rerun_by: str | None = None, last_try: bool = True
+    ) -> None:
+        """On its `last_try`, a write that GitHub refuses is reported as `refusal`, and the rest goes on."""
         super().__init__(context)
+        self.refusal: str | None = None
+        self._last_try = last_try
         self._github, self._publisher, self._rerun_by = context.github, publisher, rerun_by
         self._failure: Notice | None = None
         with ThreadPoolExecutor(1) as pool:
@@ -72,8 +78,9 @@ class PullHost(GitHubHost):
             or any(each.verb in ("apply", "unlock") for each in commands)
         ):
             return "apply"
-        untold = self.state.busy or self._verdicts() != self.state.verdicts
-        return "refresh" if self._is_refresh and not untold else "plan"
+        if self._verdicts() != self.state.verdicts:
+            return "apply"  # a check that stayed green after a dismissal would let it merge
+        return "refresh" if self._is_refresh and not self.state.busy else "plan"
 
     def shows_progress(self) -> bool:
         return not self._is_refresh and super().shows_progress()
@@ -123,9 +130,8 @@ class PullHost(GitHubHost):
         except (Unavailable, Refused, GitError):
             raise
         except PlanpostError as error:
-            facts = replace(
-                facts, obstacle=notice("pulls.unreadable", error=str(error), branch=pull.merge_commit and pull.base)
-            )
+            elsewhere = pull.base if pull.merge_commit else pull.default_branch if str(error) == rules.problem else None
+            facts = replace(facts, obstacle=notice("pulls.unreadable", error=str(error), branch=elsewhere))
         if not facts.components and not facts.diff:
             self.code = None
             only_planned = rules.only_plans(pull.target, pull.default_branch)
@@ -261,8 +267,21 @@ class PullHost(GitHubHost):
 
     def publish(self, step: Publish, state: PullState, facts: Facts) -> Iterator[Result]:
         if state.posting and not step.only_checks:
-            yield self._publisher.publish(state.posting.label, report(state))
-        yield from self.put_checks(state, facts)
+            with self._reporting_refusal("summary"):
+                yield self._publisher.publish(state.posting.label, report(state))
+        with self._reporting_refusal("checks"):
+            yield from self.put_checks(state, facts)
+
+    @contextmanager
+    def _reporting_refusal(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            if not self._last_try or refusal.status not in (403, 422):
+                raise
+            self.refusal = str(refusal)
+            said = notice("pulls.write_refused", what=what, error=self.refusal)
+            self._publisher.reply(f"{what} refused {self.pull.head}", said)
 
     def perform(self, step: OutsideStep, state: PullState, facts: Facts) -> Iterator[Result]:
         if isinstance(step, Answer):

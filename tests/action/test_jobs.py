@@ -184,12 +184,13 @@ def test_cancelled_job_leaves_no_running_check(action_world):
 def test_missing_permission_is_named(action_world):
     world = action_world
     world.start(files=world.root("a"))
-    world.repo.open_pull("change", {"README.md": "Only words\n"})
+    pull = world.repo.open_pull("change", {"README.md": "Only words\n"})
     permissions = {"contents": "read", "issues": "write", "pull-requests": "write"}
     ran = world.door.job(*next(world.door.events()), permissions=permissions)
     assert ran.code == 1
     assert "status with 403" in ran.log
     assert "`permissions`" in ran.log
+    assert "`statuses: write`" in replies(pull)[0]
 
 
 def test_automerge_releases_its_hold(action_world):

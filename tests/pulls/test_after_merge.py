@@ -128,8 +128,10 @@ def test_merge_with_a_broken_configuration_resumes_once_it_is_mended(either, bro
         world.repo.commit("main", broken)
     world.merge(pull)
     assert "Fix this on `main`, then comment `/plan` here" in replies(pull)[0]
+    world.repo.commit("main", world.root("other", data("x")))
     world.merge(world.approved({"planpost.yml": APPLYING}))
     world.say(pull, "/plan")
+    assert "`other`" not in summary(pull)
     assert world.values("a") == {"x": "v1"}
     world.say(pull, "/apply", "reviewer")
     assert world.values("a") == {"x": "v1", "y": "v1"}

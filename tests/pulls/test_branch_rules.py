@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.world import conclusion, config, data, provisioner, replies, summary
+from tests.support.world import PROTECTED, conclusion, config, data, provisioner, replies, summary
 
 
 @pytest.fixture
@@ -10,6 +10,16 @@ def may_merge(world):
     world.hub.grant(contents="write")
     yield
     world.hub.grant(contents="read")
+
+
+def stacked(world, *changes):
+    pulls = []
+    for number, files in enumerate(changes):
+        pulls.append(world.repo.open_pull(f"layer-{number}", files, base=pulls[-1].branch if pulls else None))
+    world.repo.stack(*pulls)
+    world.repo.commit("main", {"README.md": "The trunk moves on\n"})
+    world.settle()
+    return pulls
 
 
 def test_ruleset_reviews_are_enforced(either):
@@ -59,16 +69,7 @@ def test_automerge_obeys_the_branch(world, rule):
 def test_stack_that_lands_at_once_is_applied(either, method):
     world = either
     world.start()
-    pulls = []
-    for name in "abc":
-        pulls.append(
-            world.repo.open_pull(
-                name, world.root(name, data("x", "v1", world.noting(name))), base=pulls[-1].branch if pulls else None
-            )
-        )
-    world.repo.stack(*pulls)
-    world.repo.commit("main", {"README.md": "The trunk moves on\n"})
-    world.settle()
+    pulls = stacked(world, *(world.root(name, data("x", "v1", world.noting(name))) for name in "abc"))
     for pull in pulls[:2]:
         pull.approve()
     assert "part of a stack" in world.say(pulls[1], "/apply")
@@ -76,6 +77,8 @@ def test_stack_that_lands_at_once_is_applied(either, method):
     world.merge(pulls[-1], "admin", method)
     assert sorted(world.trace()) == ["a", "b"]
     assert ["merged, but not applied" in "".join(replies(pull)) for pull in pulls] == [False, False, True]
+    checks = [conclusion(pull, f"apply (#{pull.number})", pull.merge_commit) for pull in pulls]
+    assert checks == ["success", "success", "failure"]
     world.say(pulls[-1], "/apply", "reviewer")
     assert sorted(world.trace()) == ["a", "b", "c"]
 
@@ -116,3 +119,41 @@ def test_team_that_does_not_exist_is_named(world):
     pull = world.approved(world.root("a", data("x")))
     assert "cannot find `platfrom`" in world.say(pull, "/apply")
     assert not world.state("a")
+
+
+@pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
+def test_stack_cannot_lower_its_own_guards(world, method):
+    world.start()
+    _, top = stacked(world, {"planpost.yml": config(apply={"approvals": 0})}, world.root("a", data("x")))
+    world.merge(top, "author", method)
+    assert (world.state("a"), "lacks 1 approval" in replies(top)[0]) == ({}, True)
+
+
+def test_stack_can_land_one_at_a_time(world):
+    world.start()
+    pulls = stacked(world, world.root("a", data("x")), world.root("b", data("x")))
+    for pull in pulls:
+        pull.approve()
+    for pull in pulls:
+        world.merge(pull, "author", "squash")
+    assert (world.values("a"), world.values("b")) == ({"x": "v1"},) * 2
+
+
+def test_cause_of_a_refused_merge_outlives_the_next_plan(world):
+    world.start(world.root("a", data("x"), data("db", "v1", PROTECTED)))
+    pulls = stacked(world, {"a/main.tf": data("x") + data("db")}, {"a/main.tf": data("x")})
+    pulls[1].approve()
+    world.merge(pulls[1])
+    assert "It would destroy or forget protected resources" in replies(pulls[1])[0]
+    assert "db" in world.values("a")
+
+
+def test_last_push_needs_somebody_elses_approval(world):
+    world.start().add_rule("pull_request", require_last_push_approval=True)
+    pull = world.open(world.root("a", data("x")))
+    pull.commit({"a/more.tf": data("y")}, author="reviewer")
+    world.settle()
+    pull.approve()
+    assert "someone who did not make it" in world.say(pull, "/apply")
+    pull.approve("admin")
+    assert "Applied" in world.say(pull, "/apply")

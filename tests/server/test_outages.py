@@ -14,7 +14,7 @@ from ghapp.repo.git.repository import GitError
 from ghapp.server.jobs.failures import is_outage, is_worth_retrying
 from ghapp.server.jobs.job import Job
 from tests.support.hub import validated_hub
-from tests.support.world import World, app_door, conclusion, config, data, replies, summary
+from tests.support.world import World, app_door, conclusion, config, data, provisioner, replies, summary
 
 POSTPONED = 'planpost_jobs_total{outcome="postponed"}'
 
@@ -131,3 +131,17 @@ def test_renamed_repository_carries_on(world):
     with requests.Session() as browser:
         page = browser.post(browser.get(old_link).url, {"login": "reviewer"})
     assert (page.url, "terraform_data.x" in page.text, repo.name in page.text) == (old_link, True, True)
+
+
+@pytest.mark.parametrize(
+    ("write", "what"), [("PATCH .*/{}/issues/comments", "summary"), (".*/{}/check-runs", "checks")]
+)
+def test_one_refused_write_silences_nothing_else(world, write, what):
+    world.start()
+    pull = world.approved(world.root("a", data("x")) | world.root("b", data("x", "v1", provisioner("false"))))
+    world.settle()
+    with world.hub.faults.refuse(write.format(world.name), 403, times=None):
+        world.merge(pull)
+    refused, told = replies(pull)
+    assert (f"refused to update the {what}" in refused, "only partly applied" in told) == (True, True)
+    assert ("Applied: 1 created" in summary(pull)) == (what == "checks")

@@ -97,7 +97,7 @@ def merge_group(pull: Pull, branch: str, base: str, head: str, sender: str) -> N
         "head_sha": head,
         "head_ref": f"refs/heads/{branch}",
         "base_sha": base,
-        "base_ref": f"refs/heads/{pull.base}",
+        "base_ref": f"refs/heads/{pull.target}",
         "head_commit": code.simple_commit(pull.repository.git.show(head)),
     }
     _fire(pull.repository, "merge_group", sender, {"action": "checks_requested", "merge_group": group})

@@ -161,9 +161,9 @@ class Pull(Issue):
     def enqueue(self, user: str = "author") -> str:
         """Joins the merge queue, and gives the commit that needs checks. `merge` then lands that commit."""
         with self.hub.changing():
-            base = self.repository.branches[self.base]
+            base = self.repository.branches[self.target]
             sha = self._merge([base, self.head], self._merge_message(), user)
-            branch = f"gh-readonly-queue/{self.base}/pr-{self.number}-{base}"
+            branch = f"gh-readonly-queue/{self.target}/pr-{self.number}-{base}"
             self.repository.push(branch, sha, user="github-merge-queue[bot]")
             self._queued = (base, self.head, sha)
             events.merge_group(self, branch, base, sha, user)
@@ -184,6 +184,7 @@ class Pull(Issue):
             for above in [each for each in self.stack if not each.merged]:
                 if above.base == self.branch:
                     above.retarget(self.target, user)
+                above.rebase()
             return commits[-1]
 
     def _land(self, base: str, user: str, method: Method) -> list[str]:

@@ -26,6 +26,8 @@ def take(change: Change, _: TakeMerge) -> None:
     change.set(merge_taken=True, merge_unreported=True, unposted=True)
     if (why := facts.obstacle or (state.rows and facts.not_applied)) and not facts.only_planned:
         change.log("refused", " ".join(state.rows)[:200], state.pull.merged_by or "", reason=why)
+        for name in state.rows if why.code == "pulls.rules_unreadable" else ():
+            change.edit(name, refusal=notice("pulls.merged_while_broken"))
     if facts.obstacle or facts.not_applied or not state.rows:
         change.wake(state.live_states)
     else:

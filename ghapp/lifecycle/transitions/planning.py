@@ -114,7 +114,8 @@ def _conclude(change: Change, name: str, planning: Planning, report: ComponentRe
         state = replace(
             state, report=replace(report, difference=between(previous.report.changes, report.changes, "previous"))
         )
-    change.move(name, state, refusal=None)
+    # Why the merge did not apply it has yet to be told.
+    change.move(name, state, refusal=change.rows[name].refusal if change.state.merge_unreported else None)
 
 
 def _alike(one: ComponentReport, other: ComponentReport) -> bool:

@@ -143,6 +143,8 @@ class _Prospect:
             yield notice("pulls.merge_applies", names=self._unless_all(on_merge))
         if by_comment:
             yield self._command("first" if set(by_comment) <= set(on_merge) else "now", by_comment)
+        if by_comment and self._facts.automerge:
+            yield notice("pulls.then_merged")
         if not {*on_merge, *by_comment}.issuperset(resumable):
             yield self._command("after_merge", resumable)
         if teams := sorted(

@@ -88,13 +88,15 @@ def _merge_commit_check(state: PullState, facts: Facts) -> Verdict | None:
     commit = state.pull.merge_commit
     if not (commit and state.merge_taken) or state.request or commit == state.pull.head:
         return None
+    # A stack's pull requests can share one commit, where one's success must not hide another's failure.
+    name = f"{APPLY_CHECK} (#{state.number})" if state.pull.stack else APPLY_CHECK
     said = notice("checks.of_merge", number=state.number)
     if queries.merge_fell_short(state, facts) and (
         facts.obstacle or not all(row.finished for row in state.rows.values())
     ):
-        return Verdict(APPLY_CHECK, "failure", "Not applied", said, of_merge=True)
+        return Verdict(name, "failure", "Not applied", said, of_merge=True)
     title = "Left unapplied, by choice" if queries.unapplied(state) else "Nothing is left to apply"
-    done = Verdict(APPLY_CHECK, "success", title, said, of_merge=True)
+    done = Verdict(name, "success", title, said, of_merge=True)
     return done if done.key in state.checks or any(row.receipt for row in state.rows.values()) else None
 
 

@@ -188,7 +188,7 @@ class Runner:
 
     def _pull_host(self, job: Job, context: JobContext) -> PullHost:
         publisher = Publisher(context.github, self._app.login, job.number, context.workspace.digest_key)
-        return PullHost(context, publisher, job.user)
+        return PullHost(context, publisher, job.user, last_try=job.faults > 0)
 
     def _github(self, site: Site) -> Repository:
         token, limit = self._app.for_repository(site.installation, site.id), self._settings.writes_per_hour

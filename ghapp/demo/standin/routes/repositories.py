@@ -84,6 +84,12 @@ def get_branch(repository: Repository, branch: str) -> Json:
     }
 
 
+@route("GET", "/repos/~/commits/<sha>")
+def get_commit(repository: Repository, sha: str) -> Json:
+    permit(repository, "read", "contents")
+    return code.commit(repository, repository.git.show(found(repository.resolve(sha))))
+
+
 @route("GET", "/repos/~/rules/branches/<path:branch>")
 def list_rules(repository: Repository, branch: str) -> Response:
     permit(repository, "read", "metadata")
