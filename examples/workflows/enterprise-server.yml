@@ -28,12 +28,12 @@ permissions:
 # so those that will be skipped wait apart.
 concurrency:
   group: >-
-    planpost-${{ github.event.pull_request.number || github.event.issue.number || github.ref }}-${{ ((github.event_name != 'issue_comment' || (github.event.issue.pull_request && (contains(github.event.comment.body, '/') || github.event.action == 'edited'))) && (github.event.action != 'edited' || github.event.changes.base || github.event.comment.user.type == 'Bot') && (github.event_name != 'pull_request_review' || github.event.pull_request.state == 'open')) && 'work' || github.run_id }}
+    planpost-${{ github.event.pull_request.number || github.event.issue.number || github.ref }}-${{ ((github.event_name != 'issue_comment' || (github.event.issue.pull_request && (contains(github.event.comment.body, '/') || contains(github.event.comment.body, 'atlantis') || github.event.action == 'edited'))) && (github.event.action != 'edited' || github.event.changes.base || github.event.comment.user.type == 'Bot') && (github.event_name != 'pull_request_review' || github.event.pull_request.state == 'open')) && 'work' || github.run_id }}
 
 jobs:
   plan:
     if: >-
-      (github.event_name != 'issue_comment' || (github.event.issue.pull_request && (contains(github.event.comment.body, '/') || github.event.action == 'edited')))
+      (github.event_name != 'issue_comment' || (github.event.issue.pull_request && (contains(github.event.comment.body, '/') || contains(github.event.comment.body, 'atlantis') || github.event.action == 'edited')))
       && (github.event.action != 'edited' || github.event.changes.base || github.event.comment.user.type == 'Bot')
       && (github.event_name != 'pull_request_review' || github.event.pull_request.state == 'open')
     runs-on: [self-hosted, planpost-plan]

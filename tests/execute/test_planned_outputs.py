@@ -25,14 +25,24 @@ def inputs(component):
 
 def test_outputs_arrive_through_locals_modules_sets_and_defaults(stack, engine):
     subnets = '{ a = { id = terraform_data.vpc.id, zone = "east" } }'
-    up = thing("vpc") + output("subnets", subnets) + output("names", 'toset(["m", "n"])') + output("odd", r'"$${x} %%{y} \"é"')
+    up = (
+        thing("vpc")
+        + output("subnets", subnets)
+        + output("names", 'toset(["m", "n"])')
+        + output("odd", r'"$${x} %%{y} \"é"')
+    )
     with_defaults = reads("up").replace("}\n}", '}\n  defaults = { absent = "fallback" }\n}')
-    app = f"""locals {{ up = {UP} }}
+    app = (
+        f"""locals {{ up = {UP} }}
 module "inner" {{ source = "../inner" }}
-""" + with_defaults
+"""
+        + with_defaults
+    )
     app += thing("zone", "each.value.zone", "for_each = local.up.subnets") + thing("id", "local.up.subnets.a.id")
     app += thing("name", "each.key", "for_each = local.up.names") + thing("default", f"{UP}.absent")
-    repo = stack({"up/main.tf": up, "app/main.tf": app, "inner/main.tf": reads("up") + thing("odd", f"{UP}.odd")}, engine)
+    repo = stack(
+        {"up/main.tf": up, "app/main.tf": app, "inner/main.tf": reads("up") + thing("odd", f"{UP}.odd")}, engine
+    )
     files, planned = repo.files(), repo.json("plan", "--all", "--values", "all").components["app"]
     assert inputs(planned) == {
         'terraform_data.zone["a"]': '"east"',
@@ -48,7 +58,10 @@ module "inner" {{ source = "../inner" }}
 
 @pytest.mark.parametrize("form", ["for_each", "a module called twice"])
 def test_one_block_reads_an_old_and_a_new_state(stack, engine, form):
-    reader = 'data "terraform_remote_state" "up" {\n  backend = "local"\n  config  = { path = "../${%s}/terraform.tfstate" }\n%s\n}\n'
+    reader = (
+        'data "terraform_remote_state" "up" {\n  backend = "local"\n'
+        '  config  = { path = "../${%s}/terraform.tfstate" }\n%s\n}\n'
+    )
 
     def app(*names):
         if form == "for_each":
@@ -57,20 +70,33 @@ def test_one_block_reads_an_old_and_a_new_state(stack, engine, form):
         return "".join(f'module "{name}" {{\n  source = "../reader"\n  name = "{name}"\n}}\n' for name in names)
 
     module = 'variable "name" {}\n' + reader % ("var.name", "") + thing("x", f"{UP}.v")
-    files = {f"{name}/main.tf": output("v", f'"{name}-1"') for name in ("old", "same")} | {"app/main.tf": app("old", "same")}
+    files = {f"{name}/main.tf": output("v", f'"{name}-1"') for name in ("old", "same")} | {
+        "app/main.tf": app("old", "same")
+    }
     repo = stack(files | ({} if form == "for_each" else {"reader/main.tf": module}), engine)
     applies_on_one_answer(repo, "--all")
-    repo.write({"old/main.tf": output("v", '"old-2"'), "new/main.tf": output("v", '"new-1"'), "app/main.tf": app("old", "same", "new")})
+    repo.write(
+        {
+            "old/main.tf": output("v", '"old-2"'),
+            "new/main.tf": output("v", '"new-1"'),
+            "app/main.tf": app("old", "same", "new"),
+        }
+    )
     assert sorted(inputs(repo.json("plan", "--base", "HEAD").components["app"]).values()) == ['"new-1"', '"old-2"']
     applies_on_one_answer(repo, "--base", "HEAD")
 
 
 def test_each_workspace_reads_its_own_upstream(stack, engine):
-    reader = reads("up").replace('path = "../up/terraform.tfstate" }', 'workspace_dir = "../up/terraform.tfstate.d" }\n  workspace = terraform.workspace')
+    reader = reads("up").replace(
+        'path = "../up/terraform.tfstate" }',
+        'workspace_dir = "../up/terraform.tfstate.d" }\n  workspace = terraform.workspace',
+    )
     files = {"up/main.tf": output("v", '"in-${terraform.workspace}"'), "app/main.tf": reader + thing("x", f"{UP}.v")}
     repo = stack(files, engine, components=[{"path": path, "workspaces": ["dev", "prod"]} for path in ("up", "app")])
     planned = repo.json("plan", "--all", "--values", "all").components
-    assert [inputs(planned[f"app:{name}"]) for name in ("dev", "prod")] == [{"terraform_data.x": f'"in-{name}"'} for name in ("dev", "prod")]
+    assert [inputs(planned[f"app:{name}"]) for name in ("dev", "prod")] == [
+        {"terraform_data.x": f'"in-{name}"'} for name in ("dev", "prod")
+    ]
 
 
 def test_readers_join_a_change_but_not_a_named_component(stack):
@@ -101,7 +127,12 @@ def test_generated_stack_applies_on_one_answer(stack, engine, seed):
             return chance.choice(sources) if kind == "source" and sources else f'"v{chance.randrange(3)}"'
         one, other = (expression(sources, depth + 1) for _ in range(2))
         texts = f"jsonencode({one}), jsonencode({other})"
-        return {"list": f"[{one}, {other}]", "set": f"toset([{texts}])", "object": f"{{ a = {one}, b = {other} }}", "text": f'join("-", [{texts}])'}[kind]
+        return {
+            "list": f"[{one}, {other}]",
+            "set": f"toset([{texts}])",
+            "object": f"{{ a = {one}, b = {other} }}",
+            "text": f'join("-", [{texts}])',
+        }[kind]
 
     def layers():
         for layer in range(3):
@@ -110,7 +141,9 @@ def test_generated_stack_applies_on_one_answer(stack, engine, seed):
             for n in range(2):
                 trigger = f"triggers_replace = {expression(sources)}" if chance.random() < 0.5 else ""
                 code += thing(f"r{n}", expression(sources), trigger)
-                code += output(f"o{n}", expression([*sources, f"terraform_data.r{n}.id", f"terraform_data.r{n}.output"]))
+                code += output(
+                    f"o{n}", expression([*sources, f"terraform_data.r{n}.id", f"terraform_data.r{n}.output"])
+                )
             yield f"l{layer}/main.tf", code
 
     repo = stack(dict(layers()), engine)

@@ -4,15 +4,15 @@ import json
 import subprocess
 from pathlib import Path
 
+import msgspec
 from click.testing import CliRunner
 
-import msgspec
-from ghapp.model.changes import Term
-from ghapp.plan.comparison.refinement import Comparable
 from ghapp.cli import main
+from ghapp.model.changes import Term
 from ghapp.model.report import ComponentReport, Report
 from ghapp.plan.changes import summarise
 from ghapp.plan.comparison.digest import Digester
+from ghapp.plan.comparison.refinement import Comparable
 from ghapp.plan.document import load
 from ghapp.plan.redaction.redactor import Redactor
 from ghapp.render import details, html, markdown, text

@@ -17,7 +17,9 @@ def values(leaf):
 
 
 OBJECTS = st.dictionaries(st.sampled_from("uvw"), values(KNOWN | st.just(OPEN)), min_size=1)
-PLANS = st.lists(st.tuples(st.sampled_from(["create", "update", "delete,create", "delete"]), OBJECTS), min_size=1, max_size=3)
+PLANS = st.lists(
+    st.tuples(st.sampled_from(["create", "update", "delete,create", "delete"]), OBJECTS), min_size=1, max_size=3
+)
 
 
 def mapped(value, leaf):
@@ -43,7 +45,10 @@ def planned(resources):
 
 
 def resolved(resources, data):
-    return [(actions, mapped(new, lambda each: data.draw(values(KNOWN)) if each is OPEN else each)) for actions, new in resources]
+    return [
+        (actions, mapped(new, lambda each: data.draw(values(KNOWN)) if each is OPEN else each))
+        for actions, new in resources
+    ]
 
 
 @given(PLANS, st.data())
@@ -95,4 +100,6 @@ def test_drift_and_a_tainted_object_are_refused_unless_the_apply_itself_failed()
     tainted = plan_of(change("x.y", "delete,create", {"id": "1"}, {"v": 2}, action_reason="replace_because_tainted"))
     for pair in ((update, drifted), (create, tainted)):
         assert (refines(*pair), refines(*pair, own_failure=True)) == (False, True)
-    assert not refines(plan_of(change("x.y", "create", None, {"allow": [{}]})), plan_of(change("x.y", "create", None, {"block": [{}]})))
+    assert not refines(
+        plan_of(change("x.y", "create", None, {"allow": [{}]})), plan_of(change("x.y", "create", None, {"block": [{}]}))
+    )

@@ -38,7 +38,9 @@ def test_emergency_passes_a_broken_stage(world, start):
 
 def test_emergency_passes_no_real_dependency(world):
     world.start(config=config(apply={"emergency": ["admin"]}))
-    pull = world.open(world.root("net", output("id", "1")) | world.root("app", world.reads("net"), made("x", of("net", "id"))))
+    pull = world.open(
+        world.root("net", output("id", "1")) | world.root("app", world.reads("net"), made("x", of("net", "id")))
+    )
     assert "goes after `net`" in world.say(pull, "/apply app --emergency now", "admin")
     assert not world.state("app")
 
@@ -88,7 +90,11 @@ def test_import_and_forget_by_comment(world, start):
 
 def test_brief_state_lock_is_waited_for(world, engine):
     with HttpBackend() as backend:
-        world.start({"a/backend.tf": backend.block(), "a/main.tf": data("x")}, config=config(engine=engine), engine=ENGINES[engine])
+        world.start(
+            {"a/backend.tf": backend.block(), "a/main.tf": data("x")},
+            config=config(engine=engine),
+            engine=ENGINES[engine],
+        )
         pull = world.approved({"a/more.tf": data("y")})
         backend.lock = json.dumps({"ID": "colleague"}).encode()
 

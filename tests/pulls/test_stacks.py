@@ -1,8 +1,10 @@
 """One approval for components that read each other's outputs."""
 
 import pytest
+from ghapp.store.sql.store import SqlStore
 
-from tests.pulls.test_applying import store_of
+from ghapp.server.settings import load_settings
+from ghapp.server.startup import open_database
 from tests.support.world import conclusion, config, data, provisioner, replies, summary
 
 ENGINES = {"opentofu": "tofu", "terraform": "terraform"}
@@ -23,7 +25,9 @@ def of(upstream, name):
 def three_layers(world):
     return (
         world.root("net", data("vpc"), output("id", "terraform_data.vpc.id"), output("zone", '"east"'))
-        | world.root("db", world.reads("net"), made("db", of("net", "id")), output("host", f'"db.${{{of("net", "zone")}}}"'))
+        | world.root(
+            "db", world.reads("net"), made("db", of("net", "id")), output("host", f'"db.${{{of("net", "zone")}}}"')
+        )
         | world.root("app", world.reads("db"), made("web", of("db", "host")))
     )
 
@@ -68,7 +72,9 @@ def test_changed_output_plans_its_readers(either, engine):
 
 
 def test_reader_leaves_with_the_change_to_its_output(world):
-    world.start(world.root("net", output("cidr", '"old"')), world.root("user", world.reads("net"), made("x", of("net", "cidr"))))
+    world.start(
+        world.root("net", output("cidr", '"old"')), world.root("user", world.reads("net"), made("x", of("net", "cidr")))
+    )
     pull = world.open({"net/main.tf": output("cidr", '"new"')})
     assert "`user`" in summary(pull)
     world.push(pull, {"net/main.tf": output("cidr", '"old"') + data("x")})
@@ -82,7 +88,9 @@ def test_unknown_output_covers_nothing_else(world, engine, surprise):
     read = f'file("{setting}")'
     rest = made("y", '"y"', f'count = {read} == "one" ? 0 : 1') if surprise == "another change" else made("y", read)
     world.start(config=config(engine=engine))
-    net = world.root("net", data("vpc", "v1", provisioner(f"printf two > {setting}")), output("id", "terraform_data.vpc.id"))
+    net = world.root(
+        "net", data("vpc", "v1", provisioner(f"printf two > {setting}")), output("id", "terraform_data.vpc.id")
+    )
     pull = world.approved(net | world.root("app", world.reads("net"), made("x", of("net", "id")), rest))
     assert "differed from the approved one" in world.say(pull, "/apply")
     assert "lacks 1 approval" in world.say(pull, "/apply")
@@ -101,7 +109,9 @@ def test_output_from_somebody_elses_apply_is_not_covered(world):
 def test_unknown_key_falls_back_to_waiting(world, engine):
     world.start(config=config(engine=engine))
     net = world.root("net", data("vpc"), output("ids", "[terraform_data.vpc.id]"))
-    pull = world.approved(net | world.root("app", world.reads("net"), made("x", "1", f"for_each = toset({of('net', 'ids')})")))
+    pull = world.approved(
+        net | world.root("app", world.reads("net"), made("x", "1", f"for_each = toset({of('net', 'ids')})"))
+    )
     assert "`app` cannot be planned yet. It will need an approval of its own" in summary(pull)
     assert conclusion(pull, "plan") == "success"
     world.merge(pull)
@@ -127,8 +137,10 @@ def test_possible_replacement_counts_for_protection(world):
 def test_sensitive_output_is_neither_shown_nor_stored(world):
     world.start()
     secret = output("word", 'join("", ["gooseb", "erry77"])', "sensitive = true")
-    pull = world.approved(world.root("net", secret) | world.root("app", world.reads("net"), made("x", of("net", "word"))))
-    stored = repr(store_of(world).load(pull.number))
+    pull = world.approved(
+        world.root("net", secret) | world.root("app", world.reads("net"), made("x", of("net", "word")))
+    )
+    stored = repr(SqlStore(open_database(load_settings(world.door.environment)), world.repo.id).load(pull.number))
     world.merge(pull)
     assert world.values("app") == {"x": "gooseberry77"}
     assert "gooseberry77" not in "".join((stored, summary(pull), *pull.bot_comments[0].earlier))

@@ -10,6 +10,7 @@ class HttpBackend(ThreadingHTTPServer):
         self.state = b""
         self.lock = None
         self.refuse_writes = False
+        self.refused_lock = threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -39,6 +40,8 @@ class _Handler(BaseHTTPRequestHandler):
         body, holder = self._body(), self.server.lock
         self.server.lock = holder or body
         self._answer(423 if holder else 200, holder or b"")
+        if holder:
+            self.server.refused_lock.set()
 
     def do_UNLOCK(self):
         self._body()
