@@ -29,11 +29,12 @@ class Demo:
     show: Callable[[str], None]  # Markdown
 
     def tell(self) -> None:
-        self.say("1. A pull request changes three components that depend on each other.")
+        self.say("1. A pull request changes three components. Each is planned with the new outputs of the one before.")
         pull = self._open("resize", "Add a subnet, grow the database, release 1.5.0")
-        self.say("2. A reviewer approves, and the author merges.")
+        self.say("2. A reviewer approves once, and the author merges.")
         self._approve_and_merge(pull, expected="success")
         self._expect("old_cache" not in self._resources("app"), "the deleted resource is still in the state")
+        self._expect("orders-large" in self._state("app"), "the app did not get the database's new host")
 
         self.say("3. A second pull request deletes the database, along with the line that protected it.")
         pull = self._open("drop", "Remove the orders database")
@@ -62,9 +63,11 @@ class Demo:
         self.show(f"Check `{name}`: **{conclusion}**")
         self._expect(conclusion == expected, f"{name} should be {expected}")
 
+    def _state(self, component: str) -> str:
+        return (self.states / f"{component}.tfstate").read_text()
+
     def _resources(self, component: str) -> set[str]:
-        state = json.loads((self.states / f"{component}.tfstate").read_bytes())
-        return {resource["name"] for resource in state["resources"]}
+        return {resource["name"] for resource in json.loads(self._state(component))["resources"]}
 
     def _expect(self, holds: bool, problem: str) -> None:
         if not holds:

@@ -53,11 +53,6 @@ class Component(Struct, frozen=True, kw_only=True):
     moves: tuple[Move, ...] = ()  # by its `moved` blocks
     problem: Notice | None = None  # why it must not be planned
 
-    @property
-    def reads(self) -> dict[str, str]:
-        """By the address of each data source that reads a state, its first upstream."""
-        return {each.address: each.upstream for each in reversed(self.readings)}
-
 
 class Affected(Struct, frozen=True, kw_only=True):
     """A component that a change concerns. A deleted one is described as the base has it."""

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -42,8 +43,9 @@ class Outline:
         self.risks = _worded(components, risks)
         self.errors = _gather(components, lambda each: _diagnostics(each, "error"))
         self.warnings = _gather(components, lambda each: _diagnostics(each, "warning"))
-        self.failures = _worded([each for each in components if each.status == "failed"], _notices)
-        self.notes = _worded([each for each in components if each.status != "failed"], _notices)
+        said = partial(_notices, shown={each.name for each in components})
+        self.failures = _worded([each for each in components if each.status == "failed"], said)
+        self.notes = _worded([each for each in components if each.status != "failed"], said)
         self.next_steps = list(dict.fromkeys(notices.markdown(each) for each in report.next_steps))
         unchanged = [each for each in components if each.status == "unchanged"]
         self.stateless = [each.name for each in unchanged if _has_no_state(each)]
@@ -181,7 +183,7 @@ def _diagnostic(diagnostic: Diagnostic, most: int | None) -> str:
     return fence("\n".join(wrapped))
 
 
-def _notices(component: ComponentReport) -> Iterator[Notice]:
+def _notices(component: ComponentReport, shown: set[str]) -> Iterator[Notice]:
     """Its own, and those that its other fields call for."""
     yield from component.notices
     changes, progress = component.changes, known_progress(component)
@@ -198,8 +200,8 @@ def _notices(component: ComponentReport) -> Iterator[Notice]:
         yield notice("plan.upgrades", upgrades=json.decode(json.encode(component.upgrades)))
     if changes and component.status == "changes" and any(each.checkout_paths for each in changes.resources):
         yield notice("plan.checkout_path")
-    if component.downstream:
-        yield notice("plan.downstream", names=component.downstream)
+    if left_out := [name for name in component.downstream if name not in shown]:
+        yield notice("plan.downstream", names=left_out)
     if progress and progress.in_flight and component.status == "applying":
         yield notice("plan.in_flight", running=sorted(progress.in_flight.items(), key=lambda each: -each[1]))
     if progress and component.status == "failed":

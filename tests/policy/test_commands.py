@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ghapp.model.notice import Notice
-from ghapp.policy.commands import Command, parse, resolve
+from ghapp.policy.commands import Command, NearMiss, parse, resolve
 from ghapp.render import notices
 
 KEYED = 'module.a["x y"].aws_db_instance.main["b\\"c"]'
@@ -24,6 +24,11 @@ KEYED = 'module.a["x y"].aws_db_instance.main["b\\"c"]'
         ("/apply a --emergency it's --down", Command(verb="apply", names=("a",), emergency="it's --down")),
         ("/plan a --replace x.y", Command(verb="plan", names=("a",), replace=("x.y",))),
         ("/unlock a --state 12-ab", Command(verb="unlock", names=("a",), lock_id="12-ab")),
+        ("/plan a --target=x.y --no-refresh", Command(verb="plan", names=("a",), targets=("x.y",), refresh=False)),
+        (f'/import a {KEYED} "-i d,e"', Command(verb="import", names=("a",), address=KEYED, import_id="-i d,e")),
+        ("/forget a module.m", Command(verb="forget", names=("a",), address="module.m")),
+        ("`/apply a`", NearMiss("/apply a")),
+        ("Atlantis apply -d live/a", NearMiss("/apply live/a", of_atlantis=True)),
     ],
 )
 def test_command_is_read_as_it_was_meant(body, command):
@@ -37,7 +42,6 @@ def test_command_is_read_as_it_was_meant(body, command):
         "/applying",
         "/apply-all",
         "/deploy",
-        "`/apply`",
         "> /apply",
         "> quoted\n/apply",
         "- /apply",
@@ -89,3 +93,14 @@ def test_names_ignore_case_unless_it_tells_two_apart():
     assert resolve(["./Live/DB/"], {"live/db": "live/db"}) == ("live/db",)
     assert resolve(["DB"], {"db": "db", "DB": "DB"}) == ("DB",)
     assert resolve(["Db"], {"db": "db", "DB": "DB"}).code == "commands.unknown_component"
+
+
+@pytest.mark.parametrize("body", ["/import a x.y", "/import a data.x.y id", "/forget a x.y[0]", "/forget a x.y}"])
+def test_state_change_that_the_engine_could_not_read_is_refused(body):
+    assert parse(body).code in ("commands.usage", "commands.bad_address")
+
+
+def test_directory_or_glob_means_the_pull_requests_own_components():
+    paths = {name: name for name in ("live/dev/a", "live/dev/b", "live/dev2/a")}
+    assert resolve(["live/dev/"], paths) == ("live/dev/a", "live/dev/b")
+    assert resolve(["live/*/a"], paths, preferred=["live/dev2/a"]) == ("live/dev2/a",)

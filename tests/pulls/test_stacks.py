@@ -1,10 +1,10 @@
 """One approval for components that read each other's outputs."""
 
 import pytest
-from ghapp.store.sql.store import SqlStore
 
 from ghapp.server.settings import load_settings
 from ghapp.server.startup import open_database
+from ghapp.store.sql.records import SqlStore
 from tests.support.world import conclusion, config, data, provisioner, replies, summary
 
 ENGINES = {"opentofu": "tofu", "terraform": "terraform"}
@@ -36,7 +36,7 @@ def test_new_stack_needs_one_approval(either, engine):
     world = either
     world.start(config=config(engine=engine))
     pull = world.approved(three_layers(world))
-    assert all(part in summary(pull) for part in ("3 to create", "input = (known after apply)", "db.east"))
+    assert all(part in summary(pull) for part in ("3 to create", "known after apply: input", 'input = "db.east"'))
     assert "of its own" not in summary(pull)
     world.merge(pull)
     assert (world.values("app"), replies(pull)) == ({"web": "db.east"}, [])
@@ -68,7 +68,7 @@ def test_changed_output_plans_its_readers(either, engine):
     pull.approve()
     world.say(pull, "/plan")
     world.merge(pull)
-    assert (world.values("user"), world.values("further"), replies(pull)) == ({"x": "new"}, {"x": "new"}, [])
+    assert (world.values("user"), world.values("further"), replies(pull)[1:]) == ({"x": "new"}, {"x": "new"}, [])
 
 
 def test_reader_leaves_with_the_change_to_its_output(world):

@@ -36,7 +36,9 @@ def test_reading_a_state_orders_its_owner_first(look, kind, own, read):
     reader = f'data "terraform_remote_state" "up" {{\n backend = "{kind}"\n config = {{ {read} }}\n}}\n'
     found = look({"a/b/main.tf": reader, "z/main.tf": backend(kind, own), "other/main.tf": s3("other")})
     assert names(found.components) == ["other", "z", "a/b"]
-    assert found.named("a/b").reads == {"data.terraform_remote_state.up": "z"}
+    assert {each.address: each.upstream for each in found.named("a/b").readings} == {
+        "data.terraform_remote_state.up": "z"
+    }
     assert found.dependants("z") == ("a/b",)
 
 
@@ -60,7 +62,7 @@ def test_keys_are_followed_through_variables_modules_and_for_each(look):
         }
     )
     assert upstreams(found) == {"app": ("prod/db", "prod/net")}
-    assert list(found.named("app").reads) == ["module.m.data.terraform_remote_state.up"]
+    assert [each.address for each in found.named("app").readings] == ["module.m.data.terraform_remote_state.up"]
 
 
 def test_a_partly_known_key_means_the_nearest_root_that_fits(look):

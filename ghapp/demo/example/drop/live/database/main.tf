@@ -1,3 +1,3 @@
 output "host" {
-  value = "orders.internal"
+  value = "orders-large.internal"
 }

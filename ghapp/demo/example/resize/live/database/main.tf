@@ -2,6 +2,7 @@ resource "terraform_data" "orders" {
   input = {
     size       = "large"
     backups    = 30
+    backup_in  = data.terraform_remote_state.network.outputs.backup_subnet
     allow_from = data.terraform_remote_state.network.outputs.cidr
   }
 
@@ -11,5 +12,5 @@ resource "terraform_data" "orders" {
 }
 
 output "host" {
-  value = "orders.internal"
+  value = "orders-large.internal"
 }

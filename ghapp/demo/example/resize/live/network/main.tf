@@ -10,3 +10,7 @@ resource "terraform_data" "subnet" {
 output "cidr" {
   value = terraform_data.vpc.output.cidr
 }
+
+output "backup_subnet" {
+  value = terraform_data.subnet["c"].id
+}
