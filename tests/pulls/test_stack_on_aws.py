@@ -4,6 +4,7 @@ import boto3
 
 from tests.pulls.test_stacks import of, output
 from tests.support import aws
+from tests.support.hub import validated_hub
 from tests.support.world import World, app_door, conclusion, config, replies, summary
 
 
@@ -48,8 +49,8 @@ resource "aws_network_interface" "app" {{
 """
 
 
-def test_three_layers_are_applied_on_one_approval(hub, tmp_path, engine):
-    with aws.moto() as url:
+def test_three_layers_are_applied_on_one_approval(tmp_path, engine):
+    with aws.moto() as url, validated_hub(tmp_path / "github") as hub:
         aws.create_bucket(url, "states")
         cloud = {"env": aws.environment(url)}
         with app_door(hub, tmp_path, grants=[{"plan": cloud, "apply": cloud}]) as door:
