@@ -94,6 +94,18 @@ def test_set_may_be_sorted_and_merged_once_it_is_known():
         assert refines(approved, planned([("create", {"u": elements})])) == covered
 
 
+def test_each_unknown_element_covers_one_and_known_ones_keep_their_order():
+    web, ssh = {"port": 443, "from": OPEN}, {"port": 22, "from": OPEN}
+    approved = planned([("create", {"u": [web, web, ssh], "v": ["a", "b", OPEN]})])
+    for ports, order, covered in (
+        ((22, 443, 443), "axb", True),
+        ((22, 22, 443), "abx", False),
+        ((22, 443), "bax", False),
+    ):
+        rules = [{"port": port, "from": index} for index, port in enumerate(ports)]
+        assert refines(approved, planned([("create", {"u": rules, "v": list(order)})])) == covered
+
+
 def test_drift_and_a_tainted_object_are_refused_unless_the_apply_itself_failed():
     update, drifted = (plan_of(change("x.y", "update", {"id": "1", "v": old}, {"id": "1", "v": 2})) for old in (1, 9))
     create = plan_of(change("x.y", "create", None, {"v": 2}))

@@ -6,6 +6,7 @@ object: the patterns of its partly unknown members, and under "" one hash of all
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from ghapp.plan.document import encode
@@ -68,17 +69,39 @@ class Patterns:
         )
 
     def _allows_elements(self, patterns: list[Pattern], elements: list[Leaves]) -> bool:
-        """In any order, and fewer if two have turned out equal."""
-        known, others = Counter(each for each in patterns if isinstance(each, str)), []
-        for element in elements:
-            if known[hashed := self.hash(element, True)]:
-                known[hashed] -= 1
+        """Fewer if two have turned out equal. Sorting a set leaves its known strings and numbers in their order."""
+        hashes = [self.hash(element, True) for element in elements]
+        known, remaining = [each for each in patterns if isinstance(each, str)], iter(hashes)
+        if all(() in element for element in elements) and not all(each in remaining for each in known):
+            return False
+        missing, others = Counter(known), []
+        for index, hashed in enumerate(hashes):
+            if missing[hashed]:
+                missing[hashed] -= 1
             else:
-                others.append(element)
+                others.append(index)
         unknown = [each for each in patterns if not isinstance(each, str)]
-        return (
-            not known.total()
-            and len(others) <= len(unknown)
-            and all(any(self.allows(pattern, element, True) for pattern in unknown) for element in others)
-            and all(any(self.allows(pattern, element, True) for element in elements) for pattern in unknown)
-        )
+
+        @cache
+        def fits(element: int, pattern: int) -> bool:
+            return self.allows(unknown[pattern], elements[element], True)
+
+        places = range(len(unknown))
+        present = (any(fits(element, pattern) for element in range(len(elements))) for pattern in places)
+        return not missing.total() and all(present) and _each_has_its_own(others, places, fits)
+
+
+def _each_has_its_own(elements: list[int], patterns: range, fits: Callable[[int, int], bool]) -> bool:
+    """A bipartite matching, by augmenting paths."""
+    owners: dict[int, int] = {}
+
+    def place(element: int, tried: set[int]) -> bool:
+        for pattern in sorted(patterns, key=owners.__contains__):
+            if pattern not in tried and fits(element, pattern):
+                tried.add(pattern)
+                if pattern not in owners or place(owners[pattern], tried):
+                    owners[pattern] = element
+                    return True
+        return False
+
+    return len(elements) <= len(patterns) and all(place(element, set()) for element in elements)
