@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from ghapp.model.components import Affected
 from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import selects
+from ghapp.model.notice import Notice
 from ghapp.repo import config
 from ghapp.repo.discovery.affected import compare
 from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.discovery.unread import unread
 from ghapp.repo.git.repository import Git
 from ghapp.repo.git.tree import WorkingTree
 
@@ -30,6 +32,9 @@ class Selection:
     base_commit: str | None
     affected: tuple[Affected, ...]  # in run order
     by_change: bool = False  # they are what differs from the base
+
+    def unread(self) -> tuple[Notice, ...]:
+        return unread(self.base, self.head) if self.base and self.by_change else ()
 
 
 def selection_options(command: Command) -> Command:

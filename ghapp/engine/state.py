@@ -37,9 +37,9 @@ def _outline(state: bytes | None) -> _Outline:
 
 
 def was_written(state: bytes) -> bool:
-    """Backends answer for missing state with nothing, or with a blank one."""
+    """Backends answer for missing state with nothing, or with a blank one, which some write with serial 1."""
     outline = _outline(state)
-    return bool(outline.serial or outline.resources or outline.outputs)
+    return bool(outline.serial > 1 or outline.resources or outline.outputs)
 
 
 def has_resources(state: bytes | None) -> bool:

@@ -79,6 +79,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     obstacle: Notice | None = None  # why nothing can be planned. The fields below are then empty
     components: dict[str, ComponentFacts] = {}
     paths: dict[str, str] = {}  # of every component, by name
+    unread: tuple[Notice, ...] = ()  # the changed files that no component reads
     looks_ahead: bool = True  # a dependant is planned with its upstreams' planned outputs, rather than the stored ones
     in_use: bool = True  # the repository has components, or a planpost.yml
     living: frozenset[str] = frozenset()  # their states

@@ -23,6 +23,7 @@ from ghapp.policy.guards import guards_differ, guards_for, plan_inputs, tightene
 from ghapp.reconcile import hooks
 from ghapp.repo.discovery.affected import affected
 from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.discovery.unread import unread
 from ghapp.repo.git.clone import Clone
 from ghapp.repo.git.repository import Git, GitError, MergeConflict
 
@@ -99,6 +100,7 @@ class Code:
     base: Survey | None
     diff: str
     affected: tuple[Affected, ...]
+    unread: tuple[Notice, ...] = ()
     rules: Rules
     not_applied: Notice | None
     only_planned: bool  # by choice, rather than by a fault
@@ -257,6 +259,7 @@ def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, bran
         base=base,
         diff=git.diff_id(_fork_point(git, before, pull), pull.head),
         affected=affected(base, head) if base else tuple(everything),
+        unread=unread(base, head, rules.config.ignore) if base else (),
         rules=rules,
         not_applied=not_applied,
         only_planned=rules.only_plans(pull.target, pull.default_branch),

@@ -47,9 +47,10 @@ class Scope:
             paths={
                 each.name: each.path for each in (*code.head.components, *(source.component for source, _ in found))
             },
+            unread=code.unread,
             looks_ahead=self._state.kind != "branch",
             living=frozenset(each.state for each in (*code.head.components, *code.head.disabled)),
-            in_use=bool(components or code.head.components) or code.head.config != Config(),
+            in_use=bool(components or code.head.components or code.unread) or code.head.config != Config(),
             diff=code.diff,
             commit=code.commit,
             branch_commit=code.branch_commit,

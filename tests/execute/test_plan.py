@@ -2,6 +2,7 @@ import json
 
 from tests.execute.stacks import PREVENT_DESTROY, output, reads, requires, thing
 from tests.support import tools
+from tests.support.backend import HttpBackend
 from tests.support.repos import Link, Repo
 
 
@@ -237,3 +238,25 @@ def test_output_masks_sensitive_values_and_their_copies(stack):
     assert app["outputs"] == {"marked": "(sensitive)", "copy": {"url": "(sensitive)", "port": 5432}, "name": "café"}
     assert (new["outputs"], new["error"]) == ({}, None)
     assert '  marked = (sensitive)\n  name = "café"\n' in repo.run("output", "app").out
+
+
+def test_component_stops_where_its_submodule_is_not_checked_out(stack):
+    repo = stack({"a/main.tf": thing("x", "each.key", 'for_each = fileset("../shared/teams", "*.yml")')})
+    (repo.root / "shared").mkdir()
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},shared")
+    assert "submodule that is not checked out" in repo.run("plan", "a", code=1).out
+    repo.write({"shared/teams/red.yml": ""})
+    assert repo.json("plan", "a").components["a"]["add"] == 1
+
+
+def test_blank_state_does_not_hide_unmigrated_state(stack, engine):
+    repo = stack({"a/main.tf": thing("x")}, engine)
+    repo.apply("a")
+    with HttpBackend() as backend:
+        backend.state = (
+            b'{"version": 4, "terraform_version": "1.0.0", "serial": 1, "lineage": "blank", "resources": []}'
+        )
+        repo.write({"a/backend.tf": backend.block()})
+        assert "has not been migrated" in repo.run("plan", "a", code=1).out
+        repo.run("migrate-state", "a")
+        assert repo.json("plan", "a").statuses == {"a": "unchanged"}

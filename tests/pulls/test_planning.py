@@ -322,3 +322,13 @@ def test_merge_into_a_branch_that_is_then_deleted_ends_quietly(world):
     world.hub.deliveries.release()
     world.settle()
     assert "only planned" in summary(pull)
+
+
+def test_unread_file_is_not_a_quiet_green(either):
+    world = either
+    world.start(world.root("a", 'variable "size" {\n  default = 1\n}\n'))
+    pull = world.open({"a/prod.tfvars": "size = 2\n"})
+    entry = '- {path: "a", var_files: ["prod.tfvars"]}'
+    assert (entry in summary(pull), conclusion(pull, "plan")) == (True, "failure")
+    world.push(pull, {"planpost.yml": f"engine: opentofu\napply: {{}}\ncomponents:\n  {entry}\n"})
+    assert ("No component reads" in summary(pull), conclusion(pull, "plan")) == (False, "success")

@@ -8,7 +8,7 @@ import click
 from ghapp.cli.printing import format_option
 from ghapp.cli.selection import Selection, select, selection_options
 from ghapp.model.components import Affected
-from ghapp.model.notice import notice
+from ghapp.model.notice import Notice, notice
 from ghapp.model.report import COMMENT_BYTES
 from ghapp.render.escaping import printable
 
@@ -19,30 +19,32 @@ from ghapp.render.escaping import printable
 def command(names: tuple[str, ...], base: str | None, everything: bool, format: str) -> None:
     """List the components that a change affects, and why. Runs no engine.
 
-    Exits 1 if one of them cannot be planned as it stands.
+    Exits 1 if one of them cannot be planned as it stands, or if no component reads a changed file.
     """
     selection = select(names, base, everything)
     rows = [_row(each, selection) for each in selection.affected]
+    unread = list(map(_worded, selection.unread()))
     if format == "json":
-        click.echo(json.dumps({"base": selection.base_commit, "components": rows}, indent=2))
+        click.echo(json.dumps({"base": selection.base_commit, "components": rows, "unread": unread}, indent=2))
     elif format == "text":
         click.echo(_text(rows))
     else:
         click.echo(_document(rows, format))
-    for row in rows:
-        if row["error"]:
-            click.echo(printable(f"Error: {row['name']}: {row['error']}"), err=True)
-    if any(row["error"] for row in rows):
+    errors = [*(f"{row['name']}: {row['error']}" for row in rows if row["error"]), *unread]
+    for error in errors:
+        click.echo(printable(f"Error: {error}"), err=True)
+    if errors:
         raise SystemExit(1)
+
+
+def _worded(said: Notice) -> str:
+    from ghapp.render import notices  # slow to load, and seldom needed
+
+    return notices.text(said)
 
 
 def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
     component = affected.component
-    error = None
-    if component.problem:
-        from ghapp.render import notices
-
-        error = notices.text(component.problem)
     return {
         "name": component.name,
         "path": component.path,
@@ -52,7 +54,7 @@ def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
         "engine": component.engine,
         "depends_on": component.depends_on,
         "downstream": selection.head.dependants(component.name),
-        "error": error,
+        "error": _worded(component.problem) if component.problem else None,
     }
 
 

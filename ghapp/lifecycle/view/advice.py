@@ -46,6 +46,8 @@ def _alerts(state: PullState, facts: Facts) -> Iterator[Notice]:
         yield notice("pulls.interrupted", names=interrupted)
     if state.pull.phase == "closed" and holds:
         yield notice("pulls.closed_with_holds", names=[record.name for record, _ in holds], branch=state.pull.base)
+    if state.pull.phase != "closed":
+        yield from facts.unread
     if facts.guards_differ and state.pull.phase == "open":
         yield notice("pulls.guards_after_merge", branch=state.pull.default_branch, planned=bool(state.rows))
 

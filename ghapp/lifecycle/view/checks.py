@@ -48,7 +48,7 @@ def checks(state: PullState, facts: Facts) -> Iterator[Verdict]:
         running = (name for name, posted in state.checks.items() if posted.open_run)
         yield from (Verdict(name, "cancelled", "Closed", notice("checks.closed")) for name in running)
         return
-    found: list[Verdict | None] = [_plan_check(state)]
+    found: list[Verdict | None] = [_plan_check(state, facts)]
     if facts.not_applied is None or facts.awaits_stack or state.kind == "merge_group":
         found += [_approval_check(state, facts), _apply_check(state)]
     yield from (each for each in found if each and _is_worth_a_write(state, facts, each.name))
@@ -100,14 +100,16 @@ def _merge_commit_check(state: PullState, facts: Facts) -> Verdict | None:
     return done if done.key in state.checks or any(row.receipt for row in state.rows.values()) else None
 
 
-def _plan_check(state: PullState) -> Verdict:
+def _plan_check(state: PullState, facts: Facts) -> Verdict:
     states = [row.state for row in state.rows.values()]
     if state.advice.obstacle:
         return Verdict(PLAN_CHECK, "failure", "Not planned", state.advice.obstacle)
-    if not states:
-        return Verdict(PLAN_CHECK, "success", "No component is affected", notice("checks.unaffected"))
     if any(isinstance(each, NotPlanned | Planning) for each in states):
         return Verdict(PLAN_CHECK, None, "Planning", notice("checks.running"))
+    if facts.unread:
+        return Verdict(PLAN_CHECK, "failure", "No component reads a changed file", facts.unread[0])
+    if not states:
+        return Verdict(PLAN_CHECK, "success", "No component is affected", notice("checks.unaffected"))
     # A failed apply had a good plan; that failure belongs to the other check.
     reports = (each.report for each in states if isinstance(each, PlanFailed | Released))
     unplanned = (each.status == "failed" and not each.progress for each in reports)

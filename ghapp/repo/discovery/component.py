@@ -68,7 +68,8 @@ def describe(modules: Modules, config: Config, entry: Entry) -> Draft:
     arguments = _variables(tree, root, entry, inputs)
     scope = Scope(facts=facts, directory=root, root=root, workspace=workspace, arguments=arguments)
     backend, settings = _backend(scope, entry, inputs)
-    instances = _instances(modules, scope, engine, inputs)
+    given = {name[7:]: value for name, value in (config.env | entry.env).items() if name.startswith("TF_VAR_")}
+    instances = _instances(modules, replace(scope, arguments=given | arguments, known={}), engine, inputs)
     _add_inputs(tree, root, entry, instances, inputs)
     location = states.locate(backend, settings, workspace, root)
     component = Component(
@@ -144,7 +145,9 @@ def _instances(modules: Modules, root: Scope, engine: EngineName | None, inputs:
             break
         for call in modules.local_calls(caller.scope):
             inputs.add(call.target, call.source)
-            if directory := call.target.path:
+            if UNKNOWN in call.source:
+                inputs.add_modules(caller.scope.directory, call.source)
+            elif directory := call.target.path:
                 module = modules.at(directory, engine)
                 arguments = caller.scope.facts.calls[call.name]
                 scope, unsure = (
@@ -244,6 +247,8 @@ def _unreadable(tree: Tree, component: Component, instances: list[_Instance], in
         yield notice("repo.unreadable", path=path, mebibytes=MAX_FILE_BYTES >> 20)
     if pointer := tree.first_lfs_pointer(component.inputs):
         yield notice("repo.lfs", path=pointer)
+    for path in filter(tree.is_empty_submodule, component.inputs):
+        yield notice("repo.submodule", path=path)
 
 
 def _misleading(

@@ -62,6 +62,10 @@ class Inputs:
                 if path_matches(f"{pattern}/**", f"{prefix}/{path[offset:]}"):
                     self._add_whole(self._tree.resolve(path))
 
+    def add_modules(self, caller: str, source: str) -> None:
+        """Any module that a source could name, when only the engine can work it out."""
+        self._add_computed(f"{REPOSITORY}/{caller}/{source}")
+
     def add_reads(self, scope: Scope, unsure: Scope) -> None:
         """`unsure` is the same module with the root's variables unknown, since the environment may set them."""
         for call in scope.facts.file_calls:

@@ -54,7 +54,8 @@ def _could_be_root(modules: Modules, directory: str, called: bool) -> bool:
         in_tests = any(map(_TESTS.fullmatch, names[:index]))
         if name.startswith("{{") or (_FIXTURES.fullmatch(name) and (beside_module or in_tests or not backend)):
             return False
-        if _EXAMPLES.fullmatch(name) and (beside_module or (not backend and name.endswith("s"))):
+        is_deployed = backend and backend.arguments and not name.endswith("s")
+        if _EXAMPLES.fullmatch(name) and not is_deployed and (beside_module or (not backend and name.endswith("s"))):
             return False
         if _TESTS.fullmatch(name) and not backend and (name == "tests" or beside_module):
             return name == "test" and not in_library and not called and _stands_alone(modules, directory)

@@ -89,6 +89,10 @@ class Tree(ABC):
                     return path
         return None
 
+    def is_empty_submodule(self, path: str) -> bool:
+        """A commit's checkout has an empty directory in place of each submodule."""
+        return self.modes.get(path) == SUBMODULE
+
     @cached_property
     def _uses_lfs(self) -> bool:
         return any("filter=lfs" in text for text in self.texts(p for p in self.modes if p.endswith(".gitattributes")))
@@ -202,6 +206,9 @@ class WorkingTree(Tree):
             on_disk = _walk(root)
         modes |= {path: mode for path in on_disk if (mode := _mode(root / path))}
         super().__init__({path: mode for path, mode in modes.items() if _is_plain(path)}, Blobs(root), ignored)
+
+    def is_empty_submodule(self, path: str) -> bool:
+        return super().is_empty_submodule(path) and not any((self.root / path).glob("*"))
 
     def blob_id(self, path: str) -> str:
         if path not in self._ids:

@@ -133,7 +133,7 @@ def _tidy(value: Any, key: str = "") -> Any:
 
 def _unknown_keys(raw: dict[str, Any], known: type[Struct], prefix: str) -> Iterator[str]:
     for key in raw:
-        if key not in known.__struct_fields__:
+        if key not in known.__struct_fields__ and not (key == "automerge" and str(raw[key]).lower() == "false"):
             yield f"{prefix}{key}: {_INSTEAD.get(key, 'Planpost has no such setting')}"
 
 
