@@ -297,6 +297,10 @@ class Workdir:
         }
 
     def reworded(self, diagnostics: list[RawDiagnostic]) -> list[RawDiagnostic]:
+        for each in diagnostics:
+            if Path((each.get("range") or {}).get("filename", "")).name in self._added:
+                del each["range"]  # the user has no such file
+                each.pop("snippet", None)
         text = msgspec.json.encode(diagnostics).replace(os.fsencode(self._data), b".terraform")
         return msgspec.json.decode(self.unviewed(text), type=list[RawDiagnostic])
 

@@ -1,8 +1,10 @@
 """One component's plan, from the engine's run to the report that people are shown."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -17,11 +19,13 @@ from ghapp.execute.lacks import lacks, unknowns_in_the_way
 from ghapp.execute.state.backups import Backups
 from ghapp.execute.state.snapshot import Snapshot
 from ghapp.execute.target import Run, Target
+from ghapp.lifecycle.pull import Intent
 from ghapp.lifecycle.states import Lack
 from ghapp.model.changes import Changes
 from ghapp.model.components import STATE_STORES
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
+from ghapp.plan.addresses import block_of
 from ghapp.plan.changes import DETAILED, summarise
 from ghapp.plan.comparison.digest import Digester
 from ghapp.plan.comparison.refinement import Comparable
@@ -130,7 +134,7 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
         planned_outputs=planned_outputs(plan, attempt.redactor.is_marked) if target.readers else {},
         new=report.new or (idle and target.destroying),
         diagnostics=attempt.diagnostics(run.diagnostics),
-        notices=(*report.notices, *([warning] if warning else ())),
+        notices=(*report.notices, *_asked_in_vain(target.intent, plan), *([warning] if warning else ())),
         obstacle=warning,
         digest=digester.digest(),
     )
@@ -138,6 +142,25 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
         everything = summarise(plan, attempt.redactor, digester, detailed=None, laid_out=DETAILED)
         attempt.run.on_unabridged(replace(report, changes=everything))
     return Assessment(report, run, comparable)
+
+
+def _asked_in_vain(intent: Intent, plan: Plan) -> Iterator[Notice]:
+    """The engine passes over these in silence."""
+    changes = plan.resource_changes
+    asked = {
+        "target": (
+            intent.targets,
+            chain((each.address for each in changes), (each.address for each in plan.state_resources())),
+        ),
+        "forget": (intent.forgets, (each.address for each in changes if "forget" in each.change.actions)),
+        "import": (dict(intent.imports), (each.address for each in changes if each.change.importing)),
+    }
+    for verb, (wanted, found) in asked.items():
+        places = {place for each in found for place in (each, block_of(each))} if wanted else ()
+        if missed := [
+            each for each in wanted if not any(f"{at}.".startswith((f"{each}.", f"{each}[")) for at in places)
+        ]:
+            yield notice("plan.asked_in_vain", verb=verb, addresses=missed)
 
 
 def _states_held(target: Target, plan: Plan) -> tuple[str, ...]:

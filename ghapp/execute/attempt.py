@@ -104,7 +104,7 @@ class Attempt:
         component = self.target.component
         given = (self._variables["TF_VAR_operation"], component.workspace, str(self.target.checkout.resolve()))
         settings = [f"{name} = {json.encode(value).decode()}" for name, value in self._settings()]
-        settings += (id for _, id in self.target.intent.imports)  # typed in a comment
+        settings += (*self.target.intent.targets, *(id for _, id in self.target.intent.imports))  # typed in a comment
         return [*self.target.committed(), *settings, " ".join((*given, component.name, *component.inputs))]
 
     @cached_property

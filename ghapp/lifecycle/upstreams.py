@@ -55,8 +55,24 @@ def assumed(state: PullState, facts: Facts, name: str) -> str:
 
 def is_reached(state: PullState, facts: Facts, name: str) -> bool:
     """Whether it uses an output that changes. Once it has a row, also one that has changed, or that may."""
-    settled = (not row.done and isinstance(row.state, Planned | Unchanged) for row in read_by(state, facts, name))
-    return any(each.outputs for each in assumptions(state, facts, name)) or (name in state.rows and not all(settled))
+    read = read_by(state, facts, name)
+    settled = (not row.done and isinstance(row.state, Planned | Unchanged) for row in read)
+    changing = any(each.outputs for each in assumptions(state, facts, name))
+    return (
+        changing
+        or any(_left_behind(state, facts, name, row) for row in read)
+        or (name in state.rows and not all(settled))
+    )
+
+
+def _left_behind(state: PullState, facts: Facts, name: str, upstream: Row) -> bool:
+    """Another pull request may have written the upstream's outputs, and stopped short of this reader."""
+    record = facts.records.get(upstream.state_id)
+    as_another_left_it = (
+        isinstance(upstream.state, Unchanged) and record and record.hold and record.hold.pull != state.number
+    )
+    same_merge = set(facts.components[name].unapplied).intersection(facts.components[upstream.name].unapplied)
+    return bool(same_merge or as_another_left_it)
 
 
 def is_refinement(state: PullState, facts: Facts, shown: ComponentReport, later: ComponentReport) -> bool:

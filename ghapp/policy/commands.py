@@ -41,9 +41,11 @@ _SWITCHES = ("--allow-limits", "--no-refresh")
 _KEY = r'(?:\[(?:\d+|"(?:[^"\\$%\x00-\x1f]|\\["\\]|[$%](?!\{))*")\])?'
 _RESOURCE = re.compile(rf"(?:module\.[\w-]+{_KEY}\.)*(?!data\.|module\.)[\w-]+\.[\w-]+{_KEY}")
 _BLOCK = re.compile(r"(?:module\.[\w-]+\.)*(?!data\.)[\w-]+\.[\w-]+")
+_TARGET = re.compile(rf"(?:[\w-]+{_KEY}\.)+[\w-]+{_KEY}")
 _IN_BACKTICKS = re.compile(r"(`+) ?(/[^`]+?) ?\1")
 _ATLANTIS = re.compile(r"atlantis\s+(plan|apply)\b(.*)", re.IGNORECASE)
 _ATLANTIS_PROJECT = re.compile(r"(?:-d|--dir|-p|--project)[ =]([\w./-]+)")
+_ENGINE_OPTION = re.compile(r"""(?<!\S)--?(target|replace)[ =](\S+)""")
 LONGEST_LINE = 20_000
 
 
@@ -86,7 +88,10 @@ def _near_miss(line: str) -> NearMiss | None:
     if (quoted := _IN_BACKTICKS.fullmatch(line)) and _COMMAND.fullmatch(quoted[2]):
         return NearMiss(quoted[2])
     if found := _ATLANTIS.fullmatch(line.strip("`")):
-        return NearMiss(" ".join([f"/{found[1].lower()}", *_ATLANTIS_PROJECT.findall(found[2])]), of_atlantis=True)
+        verb = "destroy" if "-destroy" in found[2].split() else found[1].lower()
+        options = [f"--{name} {value}" for name, value in _ENGINE_OPTION.findall(found[2])]
+        options += ["--no-refresh"] * ("-refresh=false" in found[2].split())
+        return NearMiss(" ".join([f"/{verb}", *_ATLANTIS_PROJECT.findall(found[2]), *options]), of_atlantis=True)
     return None
 
 
@@ -117,7 +122,7 @@ def _arguments(verb: str, text: str) -> Command | Notice:
     for match in words:
         word = _unquoted(match)
         option, _, value = word.partition("=")
-        option = option.lower()
+        option = f"-{option}" if option in ("-target", "-replace") else option.lower()
         if not word.startswith("-"):
             names.extend(name for name in word.split(",") if name)
         elif option not in OPTIONS[verb] or (option in _SWITCHES and value):
@@ -151,7 +156,7 @@ def _state_change(verb: str, words: list[str]) -> Command | Notice:
     if len(words) != 2 + importing:
         return notice("commands.usage", usage=f"/{verb} COMPONENT ADDRESS{' ID' if importing else ''}")
     if not (_RESOURCE if importing else _BLOCK).fullmatch(words[1]):
-        return notice("commands.bad_address", address=words[1][:200], importing=importing)
+        return notice("commands.bad_address", address=words[1][:200], instance=importing)
     return Command(verb=verb, names=(words[0],), address=words[1], import_id=words[2] if importing else None)
 
 
@@ -162,6 +167,8 @@ def _unquoted(word: re.Match[str]) -> str:
 def _incomplete(command: Command) -> Notice | None:
     if command.emergency == "":
         return notice("commands.missing_value", option="--emergency")
+    if bad := next((each for each in command.targets if not _TARGET.fullmatch(each)), None):
+        return notice("commands.bad_address", address=bad[:200], instance=True)
     if command.verb == "destroy" and not command.names:
         return notice("commands.name_needed", usage="/destroy COMPONENT")
     if command.lock_id and len(command.names) != 1:

@@ -216,7 +216,7 @@ def _scope_notices(component: ComponentReport) -> Iterator[Notice]:
         yield notice("plan.incomplete")
     if not component.refreshed:
         yield notice("plan.not_refreshed")
-    if component.assumes and component.status == "changes":
+    if component.assumes and component.status in ("changes", "failed") and not component.progress:
         yield notice("plan.assumes", names=component.assumes)
     if component.holds_states and component.status == "changes":
         yield notice("plan.holds_states", names=component.holds_states)

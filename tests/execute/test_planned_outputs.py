@@ -150,3 +150,18 @@ def test_generated_stack_applies_on_one_answer(stack, engine, seed):
     applies_on_one_answer(repo, "--all")
     repo.write(dict(list(layers())[: chance.randint(1, 2)]))
     applies_on_one_answer(repo, "--base", "HEAD")
+
+
+def test_readers_with_conditions_dependencies_nulls_and_line_breaks(stack, engine):
+    def reader(extra):
+        return reads("up").replace("backend", f"{extra}\n  backend")
+
+    condition = 'lifecycle {\npostcondition {\ncondition = self.outputs.v != ""\nerror_message = "Empty."\n}\n}'
+    files = {
+        "up/main.tf": output("v", '"one"') + output("none", "null"),
+        "absent/main.tf": reads("up") + thing("x", f'try({UP}.none, "absent")'),
+        "checked/main.tf": reader(condition) + thing("x", f"{UP}.v"),
+        "later/main.tf": thing("first") + reader("depends_on = [terraform_data.first]") + thing("x", f"{UP}.v"),
+        "broken/main.tf": reads("up") + thing("x", "(data.terraform_remote_state\n.up\n.outputs.v)"),
+    }
+    applies_on_one_answer(stack(files, engine), "--all")

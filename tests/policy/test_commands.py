@@ -27,6 +27,8 @@ KEYED = 'module.a["x y"].aws_db_instance.main["b\\"c"]'
         ("/plan a --target=x.y --no-refresh", Command(verb="plan", names=("a",), targets=("x.y",), refresh=False)),
         (f'/import a {KEYED} "-i d,e"', Command(verb="import", names=("a",), address=KEYED, import_id="-i d,e")),
         ("/forget a module.m", Command(verb="forget", names=("a",), address="module.m")),
+        ("/plan a -target=module.m[0]", Command(verb="plan", names=("a",), targets=("module.m[0]",))),
+        ("atlantis plan -d a -- -target=x.y", NearMiss("/plan a --target x.y", of_atlantis=True)),
         ("`/apply a`", NearMiss("/apply a")),
         ("Atlantis apply -d live/a", NearMiss("/apply live/a", of_atlantis=True)),
     ],
@@ -95,8 +97,10 @@ def test_names_ignore_case_unless_it_tells_two_apart():
     assert resolve(["Db"], {"db": "db", "DB": "DB"}).code == "commands.unknown_component"
 
 
-@pytest.mark.parametrize("body", ["/import a x.y", "/import a data.x.y id", "/forget a x.y[0]", "/forget a x.y}"])
-def test_state_change_that_the_engine_could_not_read_is_refused(body):
+@pytest.mark.parametrize(
+    "body", ["/import a x.y", "/import a data.x.y id", "/forget a x.y[0]", "/forget a x.y}", "/plan a --target 'x y'"]
+)
+def test_address_that_the_engine_could_not_read_is_refused(body):
     assert parse(body).code in ("commands.usage", "commands.bad_address")
 
 

@@ -126,3 +126,17 @@ def test_near_misses_get_our_command(either):
     assert "`/apply a`" in world.say(pull, "atlantis apply -d a")
     assert "`/apply` without the backticks" in world.say(pull, "`/apply`")
     assert (len(replies(pull)), world.state("a")) == (2, {})
+
+
+def test_mistaken_address_is_named_with_the_way_back(world):
+    world.start(world.root("a", data("x")))
+    pull = world.open({"a/more.tf": data("y")})
+    for command, said in (
+        ("/plan a --target terraform_data.z", "nothing to target at `terraform_data.z`"),
+        ("/forget a terraform_data.z", "nothing to forget at `terraform_data.z`"),
+        ("/import a terraform_data.x id", "nothing to import at `terraform_data.x`"),
+        ("/import a terraform_data.z id", "To call that off, comment `/plan a`"),
+    ):
+        world.say(pull, command)
+        assert (said in summary(pull), "planpost.tf" in summary(pull)) == (True, False), summary(pull)
+        world.say(pull, "/plan a")

@@ -144,3 +144,29 @@ def test_sensitive_output_is_neither_shown_nor_stored(world):
     world.merge(pull)
     assert world.values("app") == {"x": "gooseberry77"}
     assert "gooseberry77" not in "".join((stored, summary(pull), *pull.bot_comments[0].earlier))
+
+
+def test_fix_to_one_layer_finishes_the_stack(either):
+    world = either
+    world.start()
+    host = output("host", '"db"')
+    first = world.approved(
+        world.root("db", data("x", "v1", provisioner("false")), host)
+        | world.root("app", world.reads("db"), made("web", of("db", "host")))
+    )
+    world.merge(first)
+    fix = world.approved({"db/main.tf": data("x") + host})
+    assert "`app`" in summary(fix)
+    world.merge(fix)
+    assert (world.values("app"), replies(fix)) == ({"web": "db"}, [])
+
+
+def test_reader_that_a_closed_pull_request_left_behind_is_planned(world):
+    world.start(
+        world.root("net", output("cidr", '"old"')), world.root("user", world.reads("net"), made("x", of("net", "cidr")))
+    )
+    change = {"net/main.tf": output("cidr", '"new"')}
+    first = world.approved(change)
+    world.say(first, "/apply net")
+    first.close()
+    assert "1 to update" in summary(world.open(change))

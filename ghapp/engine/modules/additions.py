@@ -15,7 +15,7 @@ from ghapp.repo.hcl.blocks import parse_hcl, parse_json
 READER, STAND_IN = b"data.terraform_remote_state.", b"local.planpost_remote_state_"
 
 _UNKNOWN = "jsondecode(timestamp())"  # during a plan, an unknown value of any type
-_EMPTY_STATE = b'{"version": 4, "terraform_version": "1.0.0", "serial": 1, "lineage": "planpost", "resources": []}'
+_EMPTY_STATE = {"version": 4, "terraform_version": "1.0.0", "serial": 1, "lineage": "planpost", "resources": []}
 
 
 def state_changes(engine: Engine, imports: Iterable[tuple[str, str]], forgets: Iterable[str]) -> str:
@@ -42,10 +42,16 @@ def assume(
     for name, group in by_name.items():
         if new := [each for each in group if each.new]:
             for each in new:
-                replace_file(scratch / each.empty_state, _EMPTY_STATE)
+                replace_file(scratch / each.empty_state, encode(_EMPTY_STATE | {"outputs": _known(each)}))
             redirections.append(_reading_empty_states(name, arguments[name], new, scratch))
     stand_ins = "".join(_stand_in(name, arguments[name], group, scratch) for name, group in by_name.items())
     return f"locals {{\n{stand_ins}}}\n", "".join(redirections)
+
+
+def _known(assumption: Assumption) -> dict[str, Any]:
+    """For the data source's own conditions, which see the state as it is read."""
+    typed = ((name, each) for name, each in assumption.outputs.items() if each and decode(each.type))
+    return {name: {"value": decode(each.value), "type": decode(each.type)} for name, each in typed if each.is_known}
 
 
 def _redirect_references(
@@ -54,9 +60,9 @@ def _redirect_references(
     """Gives each of those data sources' arguments, as code."""
     arguments: dict[str, dict[str, str]] = {name: {} for name in names}
     any_name = "|".join(map(re.escape, arguments)).encode()
-    reference = re.compile(rb"(?<![\w.-])%s(?=(?:%s)(?![\w-]))" % (re.escape(READER), any_name))
+    reference = re.compile(rb"(?<![\w.-])%s(?=(?:%s)(?![\w-]))" % (READER.replace(b".", rb"(\s*)\.(\s*)"), any_name))
     for file, original in files.items():
-        if (code := reference.sub(STAND_IN, original)) != original:
+        if (code := reference.sub(lambda found: b"".join((*found.groups(), STAND_IN)), original)) != original:
             replace_file(directory / file, code)
         for block in (parse_json if file.endswith(".json") else parse_hcl)(code).blocks:
             if (block.type, *block.labels[:1]) == ("data", "terraform_remote_state") and block.labels[-1] in arguments:

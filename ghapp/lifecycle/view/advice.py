@@ -92,6 +92,9 @@ class _Prospect:
             yield notice("pulls.includes_unapplied", numbers=list(known.unapplied), coauthors=coauthors)
         if row.intent.partial and isinstance(row.state, AtRest):
             yield notice("pulls.partial", name=name)
+        if (row.intent.imports or row.intent.forgets) and isinstance(row.state, AtRest):
+            imports = [address for address, _ in row.intent.imports]
+            yield notice("pulls.state_changes", name=name, imports=imports, forgets=list(row.intent.forgets))
         if known.later_code and plan_to_apply(row.state):
             yield notice("pulls.later_code", commit=facts.commit)
         if known.source.affected.deleted and isinstance(row.state, PlanFailed):

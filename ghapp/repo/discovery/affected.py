@@ -10,7 +10,7 @@ from ghapp.model.notice import notice
 from ghapp.repo.discovery.survey import Survey
 from ghapp.repo.git.tree import Tree, join
 
-USES_AN_OUTPUT = "it uses an output that changes"
+USES_AN_OUTPUT = "it uses an output that changes, or that may have changed"
 _FILES_NAMED = 5
 
 # From the surest sign that two descriptions are of one component to the weakest.
