@@ -25,7 +25,7 @@ from ghapp.model.changes import Changes
 from ghapp.model.components import STATE_STORES
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
-from ghapp.plan.addresses import block_of
+from ghapp.plan.addresses import is_within
 from ghapp.plan.changes import DETAILED, summarise
 from ghapp.plan.comparison.digest import Digester
 from ghapp.plan.comparison.refinement import Comparable
@@ -156,10 +156,8 @@ def _asked_in_vain(intent: Intent, plan: Plan) -> Iterator[Notice]:
         "import": (dict(intent.imports), (each.address for each in changes if each.change.importing)),
     }
     for verb, (wanted, found) in asked.items():
-        places = {place for each in found for place in (each, block_of(each))} if wanted else ()
-        if missed := [
-            each for each in wanted if not any(f"{at}.".startswith((f"{each}.", f"{each}[")) for at in places)
-        ]:
+        addresses = list(found) if wanted else []
+        if missed := [place for place in wanted if not any(is_within(each, place) for each in addresses)]:
             yield notice("plan.asked_in_vain", verb=verb, addresses=missed)
 
 

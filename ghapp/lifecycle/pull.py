@@ -35,6 +35,10 @@ class Intent(Struct, frozen=True, omit_defaults=True):
     forgets: tuple[str, ...] = ()
 
     @property
+    def edits_state(self) -> bool:
+        return bool(self.imports or self.forgets)
+
+    @property
     def partial(self) -> bool:
         """Whether its plan may leave out some of what the code asks for."""
         return bool(self.targets) or not self.refresh

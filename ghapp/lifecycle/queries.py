@@ -13,6 +13,7 @@ from ghapp.lifecycle.states import AtRest, PlanFailed, Planned, Queued, Released
 from ghapp.model.graph import Node, RunGraph
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
+from ghapp.plan.addresses import is_within
 from ghapp.policy.gates import Candidate, Conditions, Holder, Person, Request
 
 _graph = lru_cache(maxsize=16)(RunGraph)
@@ -126,7 +127,8 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
         coauthors=facts.components[row.name].coauthors,
         engine_named=source.component.engine is not None,
         destroy_asked=row.intent.destroy,
-        edits_state=bool(row.intent.imports or row.intent.forgets),
+        edits_state=row.intent.edits_state,
+        to_be_kept=to_be_kept(facts, row, fresh or plan),
         dependants=dependants(state, facts, row.name),
         interrupted=hold is not None and (hold.pull, hold.stage) == (state.number, "interrupted"),
         holder=holder(state, facts, row.state_id),
@@ -135,6 +137,15 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
         failure_shown_at=last.shown_at if last else None,
         code_was_applied=last is not None and last.fingerprint == source.component.fingerprint,
     )
+
+
+def to_be_kept(facts: Facts, row: Row, plan: ComponentReport) -> tuple[str, ...]:
+    """What it deletes, though a merged pull request asked to forget it."""
+    forgets = facts.records[row.state_id].forgets if row.state_id in facts.records else ()
+    deleted = (
+        (each.address for each in plan.changes.resources if each.action == "delete") if forgets and plan.changes else ()
+    )
+    return tuple(address for address in deleted if any(is_within(address, place) for place in forgets))
 
 
 def _without_a_plan(row: Row) -> ComponentReport:

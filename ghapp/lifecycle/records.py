@@ -41,6 +41,7 @@ class StateRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     merge: str | None = None  # the newest commit of the branch that has been applied there
     protections: tuple[Protection, ...] = ()
     lifted: tuple[str, ...] = ()  # blocks whose protection a review or `--allow` has ended
+    forgets: tuple[str, ...] = ()  # that a merged pull request asked for, and that no apply has made yet
     generation: int = 0  # rises whenever a plan of it may no longer be true
 
 

@@ -79,8 +79,12 @@ def is_refinement(state: PullState, facts: Facts, shown: ComponentReport, later:
     """An upstream's output may differ from the one planned with only by this pull request's own apply."""
 
     def applied_here(name: str) -> bool:
-        record = facts.records.get(state.rows[name].state_id) if name in state.rows else None
-        return bool(record and record.last_apply and record.last_apply.pull == state.number)
+        row = state.rows.get(name)
+        record = facts.records.get(row.state_id) if row else None
+        # One that was to change with an unknown value has nothing to apply if that came out as it was.
+        further = read_by(state, facts, name) if row and isinstance(row.state, Unchanged) else ()
+        own = record and record.last_apply and record.last_apply.pull == state.number
+        return bool(own) or any(applied_here(each.name) for each in further)
 
     resolved = (name for name in shown.assumes if name not in later.assumes)
     return shown.digest is not None and later.refines == shown.digest and all(map(applied_here, resolved))

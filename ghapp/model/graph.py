@@ -37,7 +37,7 @@ def break_cycles(graph: dict[str, set[str]]) -> Iterator[list[str]]:
 class RunGraph:
     """A dependency outranks a stage: a component that reads from a later stage joins that stage.
 
-    Destroys go last, dependants first.
+    Those that join a stage keep their order among themselves. Destroys go last, dependants first.
     """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
@@ -50,13 +50,13 @@ class RunGraph:
     def _sorted(self, stages: Mapping[str, int]) -> list[str]:
         graph = {name: {each for each in self._nodes[name].upstreams if each in stages} for name in stages}
         list(break_cycles(graph))  # the base and the head may each have half of one
-        sorter, ready, order = TopologicalSorter(graph), list[tuple[int, str]](), []
+        sorter, ready, order = TopologicalSorter(graph), list[tuple[int, bool, int, str]](), []
         sorter.prepare()
         while sorter.is_active():
             for name in sorter.get_ready():
                 self._stages[name] = max([stages[name], *(self._stages[each] for each in graph[name])])
-                heapq.heappush(ready, (self._stages[name], name))
-            order.append(heapq.heappop(ready)[1])
+                heapq.heappush(ready, (self._stages[name], self._stages[name] > stages[name], stages[name], name))
+            order.append(heapq.heappop(ready)[-1])
             sorter.done(order[-1])
         return order
 
@@ -69,6 +69,8 @@ class RunGraph:
             if self._stages[name] != stage:
                 stage, earlier_stages = self._stages[name], frozenset(found)
             upstreams = {each for each in self._nodes[name].upstreams if each in found} - earlier_stages
+            if (own := self._nodes[name].stage) < stage:
+                upstreams |= {each for each in found if self._nodes[each].stage < own} - earlier_stages
             found[name] = earlier_stages | upstreams if upstreams else earlier_stages
         for name in self.destroys:
             found[name] = frozenset(other for other in found if name in self._nodes[other].upstreams)

@@ -73,3 +73,8 @@ def _compile(pattern: str) -> re.Pattern[str]:
     middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
     last = f".*{rest[-1]}" if rest else ""
     return re.compile(rf"{first}{middle}{last}(?=[.\[]|\Z)", re.DOTALL)
+
+
+def is_within(address: str, place: str) -> bool:
+    """Whether it is that instance, or lies in that block or module."""
+    return any(f"{each}.".startswith((f"{place}.", f"{place}[")) for each in (address, block_of(address)))

@@ -78,6 +78,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     coauthors: tuple[str, ...] = ()  # of other merges whose changes it includes, and which may be unapproved
     engine_named: bool = True
     destroy_asked: bool = False
+    to_be_kept: tuple[str, ...] = ()  # what it deletes, though a merged pull request asked to forget it
     edits_state: bool = False  # a command added an import or a forget
     dependants: tuple[str, ...] = ()  # living components that need it
     interrupted: bool = False
@@ -255,6 +256,8 @@ def only_restores(conditions: Conditions, candidate: Candidate) -> Notice | None
 
 
 def protection_is_lifted(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    if kept := [each for each in candidate.to_be_kept if each not in conditions.request.command.allow]:
+        return notice("gates.to_be_kept", name=candidate.plan.name, addresses=kept)
     blocked = [each.address for each in not_allowed(candidate.latest_plan.protected, conditions.request.command.allow)]
     if blocked and conditions.request.authority == "terminal":
         return notice("stack.needs_allow", options=[f"--allow {shlex.quote(address)}" for address in blocked])

@@ -41,3 +41,9 @@ def test_what_follows_an_unapplied_component_waits_too():
 def test_cycle_between_the_base_and_the_head_still_has_an_order():
     graph = RunGraph([Node("a", frozenset("b"), destroy=True), Node("b", frozenset("a"), destroy=True)])
     assert sorted(map(len, graph.before.values())) == [0, 1]
+
+
+def test_stages_keep_their_order_behind_a_shared_upstream():
+    needs = {"prod": ({"net"}, 1), "dev": ({"vpn"}, 0), "net": ((), 2), "vpn": ({"net"}, 2)}
+    graph = RunGraph(Node(name, frozenset(upstreams), stage) for name, (upstreams, stage) in needs.items())
+    assert (graph.before["prod"], graph.before["dev"]) == ({"net", "dev"}, {"vpn"})

@@ -139,4 +139,41 @@ def test_mistaken_address_is_named_with_the_way_back(world):
     ):
         world.say(pull, command)
         assert (said in summary(pull), "planpost.tf" in summary(pull)) == (True, False), summary(pull)
-        world.say(pull, "/plan a")
+        assert ("That calls off" in world.say(pull, "/plan a")) == ("--target" not in command)
+
+
+def test_forget_that_a_target_left_out_is_still_wanted(world):
+    world.start(world.root("a", data("db"), data("x")))
+    pull = world.open({"a/main.tf": data("x", "v2")})
+    world.say(pull, "/forget a terraform_data.db")
+    world.say(pull, "/plan a --target terraform_data.x")
+    assert "To plan it all now, comment `/plan`." in summary(pull)
+    pull.approve()
+    world.say(pull, "/apply")
+    assert ("1 to forget" in summary(pull), "to delete" in summary(pull)) == (True, False)
+
+
+def test_merged_forget_does_not_become_somebody_elses_delete(either):
+    world = either
+    world.start(world.root("a", data("db")))
+    first = world.open({"a/main.tf": data("x")})
+    world.say(first, "/forget a terraform_data.db")
+    world.merge(first)
+    second = world.approved({"a/more.tf": data("y")})
+    assert "which a merged pull request asked to forget" in summary(second)
+    world.merge(second)
+    assert world.values("a") == {"db": "v1"}
+    world.say(second, "/forget a terraform_data.db")
+    assert "Applied `a`" in world.say(second, "/apply", "reviewer")
+    assert (world.values("a"), "1 forgotten" in summary(second)) == ({"x": "v1", "y": "v1"}, True)
+
+
+def test_reader_with_an_empty_partial_plan_is_planned_in_full_after_the_merge(world):
+    reader = world.root("user", world.reads("net"), made("x", of("net", "cidr")), data("other"))
+    world.start(world.root("net", output("cidr", '"old"')), reader)
+    pull = world.open({"net/main.tf": output("cidr", '"new"')})
+    world.say(pull, "/plan user --target terraform_data.other")
+    pull.approve()
+    world.merge(pull)
+    assert "Applied `user`" in world.say(pull, "/apply", "reviewer")
+    assert world.values("user")["x"] == "new"

@@ -93,7 +93,7 @@ def test_next_steps_are_true(world):
     other = world.approved({"a/other.tf": data("other")})
     world.say(holder, "/apply a")
     assert "terraform_data.held" in summary(other)
-    assert "shows them being undone. It can be applied from here once that is merged" in summary(other)
+    assert "shows being undone. It can be applied from here once that is merged" in summary(other)
     world.push(holder, {"a/held.tf": data("held", "v2")})
     world.merge(holder)
     assert "which is merged but not fully applied" in summary(other)

@@ -170,3 +170,17 @@ def test_reader_that_a_closed_pull_request_left_behind_is_planned(world):
     world.say(first, "/apply net")
     first.close()
     assert "1 to update" in summary(world.open(change))
+
+
+def test_unknown_value_that_comes_out_as_it_was_stops_nothing(world):
+    def net(version):
+        return data("vpc", {"zone": "east", "version": version}) + output("zone", "terraform_data.vpc.output.zone")
+
+    world.start(
+        world.root("net", net(1)),
+        world.root("db", world.reads("net"), made("x", of("net", "zone")), output("zone", "terraform_data.x.output")),
+        world.root("app", world.reads("db"), made("x", of("db", "zone"))),
+    )
+    pull = world.approved({"net/main.tf": net(2), "app/more.tf": data("y")})
+    world.merge(pull)
+    assert (world.values("app"), replies(pull)) == ({"x": "east", "y": "v1"}, [])

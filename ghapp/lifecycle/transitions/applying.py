@@ -14,7 +14,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from ghapp.lifecycle import queries
-from ghapp.lifecycle.pull import Receipt, Row
+from ghapp.lifecycle.pull import Intent, Receipt, Row
 from ghapp.lifecycle.records import AuditEvent, Hold, LastApply, StateRecord, lifting, protecting
 from ghapp.lifecycle.states import (
     Applied,
@@ -36,7 +36,7 @@ from ghapp.lifecycle.transitions import planning
 from ghapp.lifecycle.transitions.change import Change
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
-from ghapp.plan.addresses import block_of
+from ghapp.plan.addresses import block_of, is_within
 from ghapp.plan.comparison.difference import between
 from ghapp.policy import gates
 from ghapp.policy.approval import used_up
@@ -228,12 +228,10 @@ def end(change: Change, result: ApplyEnded) -> None:
     row = change.rows[name]
     if result.halt is not None:
         _skip_followers(change, name, notice("stack.deferred", by=name, output=result.halt))
+    elif not row.finished and isinstance(row.state, Finished):
+        _skip_followers(change, name, notice("stack.after_partial", by=name))
     elif not row.finished:
-        _skip_followers(
-            change,
-            name,
-            notice("stack.held_back", by=name, failed=not (row.refusal or isinstance(row.state, Finished))),
-        )
+        _skip_followers(change, name, notice("stack.held_back", by=name, failed=not row.refusal))
 
 
 def _end_without_applying(change: Change, name: str, previous: AtRest, result: ApplyEnded) -> None:
@@ -270,7 +268,7 @@ def _end_apply(change: Change, name: str, applying: Applying, result: ApplyEnded
     elif succeeded:
         showings = used_up(row.showings, approved, approved if result.unready else None)
         state = Unready(report, basis) if result.unready else Applied(report, basis)
-        change.move(name, state, showings=showings, intent=replace(row.intent, replace=(), imports=(), forgets=()))
+        change.move(name, state, showings=showings, intent=_still_wanted(row.intent, report))
     else:
         left = result.left if result.left and result.left.digest else None
         showings = used_up(row.showings, approved, left.digest if left and result.left_approved else None)
@@ -284,6 +282,17 @@ def _end_apply(change: Change, name: str, applying: Applying, result: ApplyEnded
     _log(change, event if result.end_known else "interrupted", name, **more)
 
 
+def _still_wanted(intent: Intent, applied: ComponentReport) -> Intent:
+    """A target may have left an import or a forget out. Dropped, it would become a create or a delete."""
+    made = [each.address for each in applied.carried_out(whole=True)]
+
+    def is_left(place: str) -> bool:
+        return bool(intent.targets) and not any(is_within(address, place) for address in made)
+
+    imports = tuple(each for each in intent.imports if is_left(each[0]))
+    return replace(intent, replace=(), imports=imports, forgets=tuple(filter(is_left, intent.forgets)))
+
+
 def _after_apply(change: Change, name: str, result: ApplyEnded, succeeded: bool, blocked: bool) -> StateRecord:
     record, component = change.record(name), change.facts.components[name].source.component
     assert record.hold
@@ -292,17 +301,19 @@ def _after_apply(change: Change, name: str, result: ApplyEnded, succeeded: bool,
     kept = {each.address for each in (*component.protections, *result.report.module_protections) if each.in_force}
     record = lifting(record, set(allowed) - kept if succeeded else ())
     assert record.hold
+    matches_code = succeeded and not change.rows[name].intent.targets
     last = LastApply(
         pull=change.state.number,
         at=change.facts.now,
         whole=succeeded,
-        fingerprint=component.fingerprint if succeeded and not change.rows[name].intent.targets else None,
+        fingerprint=component.fingerprint if matches_code else None,
         rescue=result.rescue,
     )
     # A heal changes nothing that the default branch does not already say, so it has nothing to hold on to.
     keeps = blocked or change.state.kind == "pull"
     hold = replace(record.hold, stage="interrupted" if blocked else "applied") if keeps else None
-    return replace(record, hold=hold, last_apply=last, generation=record.generation + 1)
+    forgets = () if matches_code else record.forgets
+    return replace(record, hold=hold, last_apply=last, forgets=forgets, generation=record.generation + 1)
 
 
 def finish(change: Change, step: Finish) -> None:
@@ -326,7 +337,8 @@ def finish(change: Change, step: Finish) -> None:
     change.set(request=None, asked=None, unposted=True)
     if step.why is None and state.kind != "terminal":
         for row in rows:
-            if row.intent.partial and isinstance(row.state, Finished) and not row.refusal:  # the rest is pending again
+            is_over = not row.refusal or request.authority == "merge"
+            if row.intent.partial and isinstance(row.state, Finished) and is_over:  # the rest is pending again
                 change.edit(row.name, intent=replace(row.intent, targets=(), refresh=True))
                 change.plan_again(row.name)
         planning.outdate(change)

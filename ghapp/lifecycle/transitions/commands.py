@@ -130,19 +130,21 @@ def _plan(change: Change, asked: Asked, command: Command) -> Notice:
         holds = queries.own_holds(change.state, change.facts)
         for name, row in list(change.rows.items()):
             needed = change.facts.components[name].in_scope or upstreams.is_reached(change.state, change.facts, name)
-            if not (needed or row.intent.destroy or row.state_id in holds):
+            if not (needed or row.intent.destroy or row.intent.edits_state or row.state_id in holds):
                 del change.rows[name]
     names = command.names or tuple(name for name, row in change.rows.items() if not isinstance(row.state, Interrupted))
+    called_off: list[str] = []
     for name in names:
         # Naming a component and nothing more calls off all that commands have asked of it.
         was = change.rows[name].intent if name in change.rows else Intent()
         narrowed = command.replace or command.targets or not command.refresh
         kept = was if narrowed or not command.names else Intent()
+        called_off += () if kept is was else (*dict(was.imports), *was.forgets)
         wanted = replace(kept, replace=command.replace, targets=command.targets, refresh=command.refresh)
         wanted = replace(wanted, destroy=wanted.destroy and not command.replace)
         _propose(change, asked.by, name, wanted, adds=bool(command.replace))
     planning.put_in_order(change, list(change.rows.values()))
-    return notice("commands.planning", names=list(names), destroy=False)
+    return notice("commands.planning", names=list(names), destroy=False, called_off=called_off)
 
 
 def _destroy(change: Change, asked: Asked, command: Command) -> Notice:
@@ -172,7 +174,7 @@ def _propose(change: Change, user: str, name: str, wanted: Intent, adds: bool) -
     row = change.rows.setdefault(name, Row(name=name, path=source.component.path, state_id=source.component.state))
     named = row.intent.named or brought_in
     by = tuple(dict.fromkeys([*row.intent.by, *([user] if adds or brought_in else [])]))
-    by = by if named or wanted.destroy or wanted.replace or wanted.imports or wanted.forgets else ()
+    by = by if named or wanted.destroy or wanted.replace or wanted.edits_state else ()
     change.edit(name, intent=replace(wanted, named=named, by=by, of_deleted=wanted.destroy and source.affected.deleted))
     change.plan_again(name)
 

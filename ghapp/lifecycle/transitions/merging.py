@@ -35,6 +35,9 @@ def take(change: Change, _: TakeMerge) -> None:
     for name, row in state.rows.items() if not facts.obstacle else ():
         if found := _found_by_plan(row):
             change.keep(name, protecting(change.record(name), found))
+        if row.intent.forgets:  # the branch no longer has their code, so any other plan of it deletes them
+            record = change.record(name)
+            change.keep(name, replace(record, forgets=tuple(dict.fromkeys(record.forgets + row.intent.forgets))))
 
 
 def _request(state: PullState) -> Request:

@@ -139,7 +139,10 @@ def _conclude(change: Change, name: str, planning: Planning, report: ComponentRe
     if change.facts.refresh and previous and type(previous) is type(state) and _alike(previous.report, state.report):
         state = replace(previous, basis=basis)  # so that the comment needs no edit
     elif isinstance(state, Unchanged) and isinstance(previous, Applied | Unready):
-        if isinstance(previous, Unready) or set(report.unprotected) <= set(previous.report.unprotected):
+        says_no_more = (
+            set(report.unprotected) <= set(previous.report.unprotected) and not change.rows[name].intent.partial
+        )
+        if isinstance(previous, Unready) or says_no_more:
             state = replace(previous, basis=basis)
     elif isinstance(state, PlanFailed) and isinstance(previous, PlanFailed) and previous.basis.code == basis.code:
         state = replace(state, failures=previous.failures + 1)

@@ -23,7 +23,9 @@ from ghapp.policy import gates
 from ghapp.policy.gates import Conditions
 
 # These refusals say how things stand, and the comment says that afresh each time.
-_RESTATED = frozenset({"gates.held", "gates.others_held", "gates.out_of_order", "gates.behind", "commands.closed"})
+_RESTATED = frozenset(
+    {"gates.held", "gates.others_held", "gates.out_of_order", "gates.behind", "commands.closed", "gates.to_be_kept"}
+)
 
 
 def advise(state: PullState, facts: Facts) -> Advice:
@@ -50,6 +52,15 @@ def _alerts(state: PullState, facts: Facts) -> Iterator[Notice]:
         yield from facts.unread
     if facts.guards_differ and state.pull.phase == "open":
         yield notice("pulls.guards_after_merge", branch=state.pull.default_branch, planned=bool(state.rows))
+
+
+def _of_intent(row: Row) -> Iterator[Notice]:
+    intent = row.intent
+    if intent.partial:
+        yield notice("pulls.partial", name=None if intent.edits_state else row.name)
+    if intent.edits_state:
+        imports = [address for address, _ in intent.imports]
+        yield notice("pulls.state_changes", name=row.name, imports=imports, forgets=list(intent.forgets))
 
 
 class _Prospect:
@@ -90,11 +101,9 @@ class _Prospect:
         if known.unapplied and not row.finished:
             coauthors = list(known.coauthors) if known.source.guards.approvals and not facts.not_applied else []
             yield notice("pulls.includes_unapplied", numbers=list(known.unapplied), coauthors=coauthors)
-        if row.intent.partial and isinstance(row.state, AtRest):
-            yield notice("pulls.partial", name=name)
-        if (row.intent.imports or row.intent.forgets) and isinstance(row.state, AtRest):
-            imports = [address for address, _ in row.intent.imports]
-            yield notice("pulls.state_changes", name=name, imports=imports, forgets=list(row.intent.forgets))
+        yield from _of_intent(row) if isinstance(row.state, AtRest) else ()
+        if name in self._pending and (kept := self._pending[name].to_be_kept):
+            yield notice("gates.to_be_kept", name=name, addresses=list(kept))
         if known.later_code and plan_to_apply(row.state):
             yield notice("pulls.later_code", commit=facts.commit)
         if known.source.affected.deleted and isinstance(row.state, PlanFailed):
@@ -179,10 +188,11 @@ class _Prospect:
 
     def _command(self, when: str, names: Sequence[str]) -> Notice:
         plans = [self._pending[name].plan for name in names]
+        kept = (address for name in names for address in self._pending[name].to_be_kept)
         return notice(
             "pulls.command_applies",
             when=when,
             names=self._unless_all(names),
-            allow=list(dict.fromkeys(each.address for plan in plans for each in plan.protected)),
+            allow=list(dict.fromkeys([*(each.address for plan in plans for each in plan.protected), *kept])),
             over_limit=any(plan.excesses for plan in plans),
         )
