@@ -26,6 +26,8 @@ def isolated_environment(tmp_path_factory):
             patch.setenv(name, value)
         patch.setenv("PATH", tools.engines_path())
         patch.setenv("PLANPOST_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        # A test that names no provider must fail to find one, rather than look for a registry.
+        patch.setenv("TF_CLI_CONFIG_FILE", str(tools.cli_config(tmp_path_factory.mktemp("no-providers"))))
         patch.setenv("PLANPOST_LOCK_WAIT_SECONDS", "0")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # the tests start Planpost hundreds of times

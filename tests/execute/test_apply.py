@@ -26,7 +26,11 @@ def test_dependant_of_an_unapplied_upstream_is_not_applied(stack):
 
 
 def test_each_plan_that_was_not_shown_is_asked_about(stack):
-    repo = stack(chain())
+    files = chain()
+    for name, upstream in (("db", "network"), ("app", "db")):
+        keys = f"for_each = toset([data.terraform_remote_state.{upstream}.outputs.id])"
+        files[f"{name}/keyed.tf"] = thing("keyed", extra=keys)
+    repo = stack(files)
     result = repo.json("apply", answers="yes\nYes\r\nno\n", code=1)
     assert result.statuses == {"network": "applied", "db": "applied", "app": "skipped"}
     assert result.err.index("terraform_data.app") < result.err.index("app can now be planned")

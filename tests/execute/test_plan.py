@@ -65,7 +65,8 @@ def test_new_downstream_waits_for_upstream(stack, engine):
     repo.write(
         {
             "network/main.tf": thing("vpc") + output("id", "terraform_data.vpc.id"),
-            "app/main.tf": reads("network") + thing("app", "data.terraform_remote_state.network.outputs.id"),
+            "app/main.tf": reads("network")
+            + thing("app", extra="for_each = toset([data.terraform_remote_state.network.outputs.id])"),
         }
     )
     result = repo.json("plan", "--base", "main")
@@ -91,9 +92,11 @@ def test_only_what_an_upstream_will_supply_is_waited_for(stack, engine):
     )
     assert repo.json("plan", "--all", code=1).statuses == {
         "network": "changes",
-        **dict.fromkeys(("coming", "aliased", "element"), "waiting"),
+        **dict.fromkeys(("coming", "aliased", "element"), "changes"),
         **dict.fromkeys(("misspelt", "nowhere"), "failed"),
     }
+    alone = repo.json("plan", "coming", "misspelt", code=1)
+    assert alone.statuses == {"coming": "waiting", "misspelt": "failed"}
 
 
 def test_unmarked_secret_stays_out_of_comment(stack, engine):

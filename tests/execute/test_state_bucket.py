@@ -4,7 +4,7 @@ import boto3
 import pytest
 
 from tests.execute.stacks import runs, thing
-from tests.support import aws
+from tests.support import aws, tools
 
 pytestmark = pytest.mark.xdist_group("state-bucket")
 
@@ -17,7 +17,7 @@ def test_bucket_goes_last_and_its_own_state_survives_a_failure(stack, engine, tm
     with aws.moto() as url:
         s3 = boto3.client("s3", "us-east-1", endpoint_url=url, aws_access_key_id="x", aws_secret_access_key="x")
         repo = stack({"z/main.tf": aws.REQUIREMENTS + aws.provider() + BUCKET + last}, engine)
-        repo.environment = aws.environment(url)
+        repo.environment = aws.environment(url) | {"TF_CLI_CONFIG_FILE": str(tools.cli_config(tmp_path, "aws"))}
         repo.apply("z")
         repo.write({"z/backend.tf": aws.s3_backend("states", "z")})
         s3.put_object(Bucket="states", Key="z", Body=(repo.root / "z/terraform.tfstate").read_bytes())

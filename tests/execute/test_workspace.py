@@ -38,7 +38,7 @@ def test_steps_run_on_workers_that_have_never_seen_the_code(stack, tmp_path):
     base, head = survey(git.tree(tips[0])), survey(git.tree(merged := git.merge(*tips)))
     [changed] = affected(base, head)
     source = source_for(changed, head, base, guards_for(base.config, changed.component))
-    source = msgspec.structs.replace(source, code=Revision(merged, tips), base=tips[0])
+    source = msgspec.structs.replace(source, code=Revision(merged, tips), base=Revision(tips[0]))
     granted, sent = [], []
 
     def run(step, worker):

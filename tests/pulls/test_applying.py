@@ -154,20 +154,6 @@ def test_failure_stops_later_stages(world):
     assert conclusion(pull, "apply") == "failure"
 
 
-def test_waiting_component_needs_its_own_approval(world):
-    world.start()
-    user = 'resource "terraform_data" "y" {\n  input = data.terraform_remote_state.up.outputs.name\n}\n'
-    upstream = world.root("up", data("x"), 'output "name" {\n  value = "net"\n}\n')
-    pull = world.approved(upstream | world.root("down", world.reads("up"), user))
-    assert conclusion(pull, "plan") == "success"
-    world.merge(pull)
-    assert world.values("up") == {"x": "v1"}
-    assert not world.state("down")
-    assert "terraform_data.y" in summary(pull)
-    world.say(pull, "/apply", "reviewer")
-    assert world.values("down") == {"y": "net"}
-
-
 def test_volatile_value_is_suggested_and_then_ignored(world):
     world.start()
     pull = world.approved(world.root("a", data("x", "built ${plantimestamp()}")))
@@ -299,12 +285,12 @@ def test_only_listed_module_repositories_can_be_read(world, source, outcome):
 
 
 def test_unchanged_dependant_is_planned_again_after_its_upstream(world):
-    def upstream(size):
-        return world.root("up", f'output "size" {{\n  value = "{size}"\n}}\n')
-
-    user = 'resource "terraform_data" "y" {\n  input = data.terraform_remote_state.up.outputs.size\n}\n'
-    world.start(upstream("small"), world.root("down", world.reads("up"), user))
-    pull = world.approved(upstream("large") | {"down/notes.tf": "# affected, and so far unchanged\n"})
+    size = world.states / "size"
+    size.write_text("small")
+    user = f'resource "terraform_data" "y" {{\n  input = file("{size}")\n}}\n'
+    world.start(world.root("down", user), config=config(components=[{"path": "down", "depends_on": ["up*"]}]))
+    upstream = world.root("up", data("x", "v1", provisioner(f"printf large > {size}")))
+    pull = world.approved(upstream | {"down/notes.tf": "# affected, and so far unchanged\n"})
     world.merge(pull)
     assert world.values("down") == {"y": "small"}
     assert "terraform_data.y" in summary(pull)

@@ -3,7 +3,7 @@
 import boto3
 
 from tests.pulls.test_stacks import of, output
-from tests.support import aws
+from tests.support import aws, tools
 from tests.support.hub import validated_hub
 from tests.support.world import World, app_door, conclusion, config, replies, summary
 
@@ -49,7 +49,8 @@ resource "aws_network_interface" "app" {{
 """
 
 
-def test_three_layers_are_applied_on_one_approval(tmp_path, engine):
+def test_three_layers_are_applied_on_one_approval(tmp_path, engine, monkeypatch):
+    monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(tools.cli_config(tmp_path, "aws")))
     with aws.moto() as url, validated_hub(tmp_path / "github") as hub:
         aws.create_bucket(url, "states")
         cloud = {"env": aws.environment(url)}

@@ -62,7 +62,7 @@ def test_keys_are_followed_through_variables_modules_and_for_each(look):
         }
     )
     assert upstreams(found) == {"app": ("prod/db", "prod/net")}
-    assert [each.address for each in found.named("app").readings] == ["module.m.data.terraform_remote_state.up"]
+    assert {each.address for each in found.named("app").readings} == {"module.m.data.terraform_remote_state.up"}
 
 
 def test_a_partly_known_key_means_the_nearest_root_that_fits(look):

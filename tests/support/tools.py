@@ -69,10 +69,8 @@ def engines_path():
 
 def cli_config(directory, *providers):
     """Writes a CLI configuration that installs these providers (`"aws"`, `"local"`) from disk and nothing else."""
-    mirrors = "".join(
-        f'  filesystem_mirror {{\n    path = "{prefix(f"terraform-provider-{name}") / "plugins"}"\n  }}\n'
-        for name in providers
-    )
+    places = [prefix(f"terraform-provider-{name}") / "plugins" for name in providers] or [directory]
+    mirrors = "".join(f'  filesystem_mirror {{\n    path = "{place}"\n  }}\n' for place in places)
     path = Path(directory) / "mirror.tfrc"
     path.write_text(f"provider_installation {{\n{mirrors}}}\n")
     return path
