@@ -84,7 +84,7 @@ def _plan(state: PullState, facts: Facts) -> Steps:
     if state.pull.phase == "closed" or facts.earlier_merges or queries.obstacle(state, facts):
         return ()
     rows = [row for row in state.rows.values() if isinstance(row.state, NotPlanned)]
-    rows = [row for row in rows if not (facts.components[row.name].unmanaged or upstreams.must_wait(state, facts, row))]
+    rows = upstreams.ready_to_plan(state, facts, [row for row in rows if not facts.components[row.name].unmanaged])
     if state.kind == "branch":
         rows = [row for row in rows if not (facts.components[row.name].claimed or _is_held(facts, row))]
     needs: tuple[Credentials, ...] = ("plan", "apply") if rows and _is_reviewed(state, facts) else ("plan",)

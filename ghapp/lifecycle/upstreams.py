@@ -10,6 +10,8 @@ from ghapp.lifecycle.states import NotPlanned, Planned, Planning, Unchanged, Unr
 from ghapp.model.outputs import Assumption
 from ghapp.model.report import ComponentReport
 
+MOST_AHEAD = 8
+
 
 def read_by(state: PullState, facts: Facts, name: str) -> list[Row]:
     """A destroy is planned against the stored outputs: those are what its resources were made with."""
@@ -25,7 +27,17 @@ def being_planned(state: PullState, facts: Facts, name: str) -> list[Row]:
     return [row for row in rows if isinstance(row.state, NotPlanned | Planning)]
 
 
-def must_wait(state: PullState, facts: Facts, row: Row) -> bool:
+def ready_to_plan(state: PullState, facts: Facts, rows: list[Row]) -> list[Row]:
+    """A plan made ahead of its upstream's may be wasted, so only a few are, which is enough to keep the cores busy."""
+    ahead = [row for row in rows if being_planned(state, facts, row.name)]
+    running = (row for row in state.rows.values() if ahead and isinstance(row.state, Planning))
+    room = MOST_AHEAD - sum(bool(being_planned(state, facts, row.name)) for row in running)
+    chosen = [row.name for row in ahead if not _must_wait(state, facts, row)][: max(room, 0)]
+    waiting = {row.name for row in ahead}.difference(chosen)
+    return [row for row in rows if row.name not in waiting]
+
+
+def _must_wait(state: PullState, facts: Facts, row: Row) -> bool:
     """Outputs seldom change, so a dependant is planned at once unless there is a sign that these will."""
     previous = row.state.previous if isinstance(row.state, NotPlanned) else None
     expects = not facts.components[row.name].in_scope or (previous and previous.basis.assumed)
