@@ -131,8 +131,9 @@ def test_old_apply_is_found_among_thousands_of_pull_requests(action_world, monke
     assert ledger_issue(world).comments
     # Only the last apply still knows of the protection.
     world.repo.commit("main", world.root("a", data("x"), data("db")))
-    template = world.repo.pulls[0]
-    for number in range(100, 3100):
+    monkeypatch.setattr(world.hub, "issue_list_lag", 0)  # these would take far longer to open than the list lags
+    template, first = world.repo.pulls[0], len(world.repo.numbered) + 1
+    for number in range(first, first + 3000):
         crowd = world.repo.numbered[number] = object.__new__(type(template))
         vars(crowd).update(vars(template), number=number, id=world.hub.next_id(), comments=[])
 

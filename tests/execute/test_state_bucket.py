@@ -1,22 +1,19 @@
 """Destroying the component that holds the bucket in which states are kept."""
 
 import boto3
-import pytest
 
 from tests.execute.stacks import runs, thing
 from tests.support import aws, tools
 
-pytestmark = pytest.mark.xdist_group("state-bucket")
-
 BUCKET = 'resource "aws_s3_bucket" "state" {\n  bucket = "states"\n  force_destroy = true\n}\n'
 
 
-def test_bucket_goes_last_and_its_own_state_survives_a_failure(stack, engine, tmp_path):
+def test_bucket_goes_last_and_its_own_state_survives_a_failure(stack, tmp_path):
     ready = tmp_path / "ready"
     last = thing("last", "aws_s3_bucket.state.id", runs(f"test -e {ready}", "destroy"))
     with aws.moto() as url:
         s3 = boto3.client("s3", "us-east-1", endpoint_url=url, aws_access_key_id="x", aws_secret_access_key="x")
-        repo = stack({"z/main.tf": aws.REQUIREMENTS + aws.provider() + BUCKET + last}, engine)
+        repo = stack({"z/main.tf": aws.REQUIREMENTS + aws.provider() + BUCKET + last})
         repo.environment = aws.environment(url) | {"TF_CLI_CONFIG_FILE": str(tools.cli_config(tmp_path, "aws"))}
         repo.apply("z")
         repo.write({"z/backend.tf": aws.s3_backend("states", "z")})

@@ -49,7 +49,7 @@ resource "aws_network_interface" "app" {{
 """
 
 
-def test_three_layers_are_applied_on_one_approval(tmp_path, engine, monkeypatch):
+def test_three_layers_are_applied_on_one_approval(tmp_path, monkeypatch):
     monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(tools.cli_config(tmp_path, "aws")))
     with aws.moto() as url, validated_hub(tmp_path / "github") as hub:
         aws.create_bucket(url, "states")
@@ -57,7 +57,7 @@ def test_three_layers_are_applied_on_one_approval(tmp_path, engine, monkeypatch)
         with app_door(hub, tmp_path, grants=[{"plan": cloud, "apply": cloud}]) as door:
             door.serve()
             world = World(door)
-            world.start(config=config(engine=engine))
+            world.start(config=config(engine="terraform"))
             passed_on = output("group", "aws_security_group.app.id") + output("subnets", of("network", "subnets"))
             pull = world.approved(
                 layer("network", None, NETWORK)
