@@ -33,6 +33,7 @@ def test_the_entry_that_is_given_settles_it(look, files):
 
 def test_only_what_could_be_deployed_is_named(look):
     quiet = ("modules/new/main.tf", "modules/m/tests/a.tfvars", "live/app/a.auto.tfvars", "node_modules/x/a.tfvars")
+    quiet += ("live/app/terraform.example.tfvars", "sample.tfvars")
     old = START | {"live/app/old.tfvars": "", "live/app/gone.tfvars": ""}
     new = START | dict.fromkeys((*quiet, "live/app/old.tfvars", "units/db/terragrunt.hcl"), "")
     assert [each.facts["path"] for each in unread(look(old), look(new))] == ["units/db/terragrunt.hcl"]
@@ -49,3 +50,9 @@ def test_computed_module_source_is_followed(change, setting):
 def test_root_with_a_backend_is_never_dropped(look):
     found = look({"site/main.tf": THING, "site/example/main.tf": BACKEND})
     assert [each.name for each in found.components] == ["site", "site/example"]
+
+
+def test_no_root_is_guessed_where_several_fit(look):
+    files = START | {"other/app/main.tf": THING}
+    [said] = unread(look(files), look(files | {"variables/app.tfvars": ""}))
+    assert said.facts["root"] is None

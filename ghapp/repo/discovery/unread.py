@@ -18,6 +18,7 @@ _KINDS = re.compile(
     r"|(?P<terragrunt>terragrunt(\.stack)?\.hcl)"
     r"|(?P<root>.*\.(tf|tofu)(\.json)?)"
 )
+_SAMPLE = re.compile(r"(?i)(.*[-_.])?(example|sample|template)[-_.].*")
 
 
 def unread(base: Survey, head: Survey, ignore: Sequence[str] = ()) -> tuple[Notice, ...]:
@@ -49,7 +50,7 @@ def _is_ignored(path: str, globs: Sequence[str]) -> bool:
 
 
 def _remedy(path: str, kind: str, head: Survey, modules: Modules) -> Notice | None:
-    """None for a module that nothing calls yet, and for a module's examples and tests."""
+    """None for a module that nothing calls yet, for a module's examples and tests, and for a file to copy from."""
     home = parent(path)
     while home != "." and home not in head.layout.configured:
         home = parent(home)
@@ -60,9 +61,10 @@ def _remedy(path: str, kind: str, head: Survey, modules: Modules) -> Notice | No
     if kind == "root":
         is_missed = home not in roots and backend and backend.arguments
         return notice("repo.unread_root", path=path, root=home) if is_missed else None
-    if home in head.layout.configured and home not in roots:
+    name = posixpath.basename(path)
+    if _SAMPLE.fullmatch(name) or (home in head.layout.configured and home not in roots):
         return None
-    stem = posixpath.basename(path).partition(".")[0]
-    root = home if home in roots else next((each for each in sorted(roots) if posixpath.basename(each) == stem), None)
+    likely = [home] if home in roots else [each for each in roots if posixpath.basename(each) == name.partition(".")[0]]
+    root = likely[0] if len(likely) == 1 else None
     file = posixpath.relpath(path, root) if root else path
     return notice("repo.unread_values", path=path, key=kind, root=root, file=file)
