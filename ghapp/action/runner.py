@@ -213,6 +213,7 @@ class Runner:
         workspace = Workspace(
             clone=clone,
             fetch=partial(fetch, github, clone),
+            origin=github.origin,
             scratch=job.directory / "scratch",
             digest_key=self._key,
             access=lambda component, purpose: Access(environment=job.engine_environment, secrets=job.secrets),

@@ -9,6 +9,7 @@ from ghapp.model.errors import PlanpostError
 
 COMMANDS = (
     "demo",
+    "init",
     "summary",
     "affected",
     "plan",

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import mkdtemp
 from threading import Event, Lock
@@ -19,7 +19,9 @@ from ghapp.cli.printing import format_option, values_option
 from ghapp.cli.selection import Command, Selection
 from ghapp.engine.cache import remove
 from ghapp.engine.processes.environment import inherited
+from ghapp.execute.contents import Contents, Origin
 from ghapp.execute.earlier import local_state_file
+from ghapp.execute.state.queries import workspaces
 from ghapp.execute.target import Run, Target, source_for, target_for
 from ghapp.execute.tracing.spans import traced
 from ghapp.lifecycle.facts import Source
@@ -30,7 +32,9 @@ from ghapp.model.guards import Guards
 from ghapp.model.settings import Values
 from ghapp.policy.guards import guards_for
 from ghapp.repo.discovery.affected import USES_AN_OUTPUT, compare
+from ghapp.repo.discovery.listing import unlisted, unlisted_earlier
 from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.git import command as git_command
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -79,6 +83,15 @@ class Local:
             self.source(Affected(component=each, reasons=(USES_AN_OUTPUT,))) for each in beyond if selection.by_change
         ]
 
+    def unlisted(self) -> list[Target]:
+        """The roots whose backends must be asked for their workspaces first."""
+        selection = self.selection
+        found = [Affected(component=each, reasons=()) for each in unlisted(selection.head, selection.affected)]
+        if selection.base:
+            earlier = unlisted_earlier(selection.base, selection.head)
+            found += [Affected(component=each, reasons=(), deleted=True, before=each) for each in earlier]
+        return [self.target(self.source(each)) for each in found]
+
     def source(self, affected: Affected) -> Source:
         if not affected.deleted:
             affected = replace(affected, before=affected.before or self._befores.get(affected.component.name))
@@ -112,7 +125,7 @@ class Local:
         git = self.selection.git
         if self.selection.base is None and git and (commit := git.resolve("HEAD")):
             with suppress(PlanpostError):  # the edit may be the repair of a bad planpost.yml
-                return survey(git.tree(commit))
+                return survey(git.tree(commit), listed=self.selection.listed)
         return self.selection.base
 
     @cached_property
@@ -132,7 +145,9 @@ class Local:
         selection = self.selection
         assert selection.git and selection.base and selection.base_commit
         checkout = self.run.scratch / "base" / selection.root.resolve().relative_to("/")
-        checkout.parent.mkdir(parents=True)
+        if checkout.exists():
+            remove(checkout)
+        checkout.parent.mkdir(parents=True, exist_ok=True)
         selection.git.checkout(selection.base_commit, checkout)
         for component in selection.base.components:
             real, link = local_state_file(component, selection.root), local_state_file(component, checkout)
@@ -162,17 +177,25 @@ def working_on(
             layout=layout,
             relay=relay,
             cancel=undo.enter_context(_stopping(shown)),
+            contents=Contents(partial(_origin, selection.root)),
             on_update=shown.update,
             on_log=shown.log,
             on_announce=shown.say,
         )
         local = Local(selection, run, shown, values)
-        undo.callback(local.tidy)
+        undo.callback(lambda: local.tidy())
         undo.enter_context(traced(f"planpost {click.get_current_context().info_name}"))
         try:
+            while asked := local.unlisted():
+                found = workspaces(asked, run)
+                local = Local(local.selection.again({**local.selection.listed, **found}), run, shown, values)
             yield local
         except Cancelled:
             raise PlanpostError("Interrupted. Nothing was changed.") from None
+
+
+def _origin(root: Path) -> Origin:
+    return Origin(os.fsdecode(git_command.run(root, "ls-remote", "--get-url", ok=(0, 128)).stdout).strip())
 
 
 def _relay_setting() -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +12,11 @@ from msgspec.structs import replace
 
 from ghapp.model.components import Affected
 from ghapp.model.errors import PlanpostError
-from ghapp.model.globs import selects
+from ghapp.model.globs import path_matches, selects
 from ghapp.model.notice import Notice
 from ghapp.repo import config
 from ghapp.repo.discovery.affected import compare
+from ghapp.repo.discovery.environments import Listed
 from ghapp.repo.discovery.survey import Survey, survey
 from ghapp.repo.discovery.unread import unread
 from ghapp.repo.git.repository import Git
@@ -32,6 +34,8 @@ class Selection:
     base_commit: str | None
     affected: tuple[Affected, ...]  # in run order
     by_change: bool = False  # they are what differs from the base
+    listed: Listed
+    again: Callable[[Listed], "Selection"]  # the same choice, with more known of workspaces
 
     def unread(self) -> tuple[Notice, ...]:
         return unread(self.base, self.head) if self.base and self.by_change else ()
@@ -48,13 +52,13 @@ def selection_options(command: Command) -> Command:
     return command
 
 
-def select(names: Sequence[str], base: str | None, everything: bool) -> Selection:
+def select(names: Sequence[str], base: str | None, everything: bool, listed: Listed = {}) -> Selection:
     """With nothing given, the components in or below the current directory, or else those that read from it."""
     if names and everything:
         raise PlanpostError("Give component names or --all, not both.")
     root = repository_root()
     git = Git(root) if (root / ".git").exists() else None
-    head = survey(WorkingTree(root))
+    head = survey(WorkingTree(root), listed=listed)
     earlier = commit = None
     if base is None:
         known = tuple(Affected(component=each, reasons=()) for each in head.components)
@@ -62,7 +66,7 @@ def select(names: Sequence[str], base: str | None, everything: bool) -> Selectio
         raise PlanpostError(f"--base needs a Git repository, and {root} is not in one. Use --all.")
     else:
         commit = _fork_point(git, base)
-        earlier = _survey_base(git, commit)
+        earlier = _survey_base(git, commit, listed)
         known = compare(earlier, head)
     if names:
         chosen, reason = {each for name in names for each in _named(name, known, head, root)}, "it was named"
@@ -79,6 +83,8 @@ def select(names: Sequence[str], base: str | None, everything: bool) -> Selectio
         base_commit=commit,
         affected=tuple(affected),
         by_change=base is not None and not (names or everything),
+        listed=listed,
+        again=partial(select, names, base, everything),
     )
 
 
@@ -101,9 +107,9 @@ def _fork_point(git: Git, ref: str) -> str:
     return fork
 
 
-def _survey_base(git: Git, commit: str) -> Survey:
+def _survey_base(git: Git, commit: str, listed: Listed) -> Survey:
     try:
-        return survey(git.tree(commit))
+        return survey(git.tree(commit), listed=listed)
     except PlanpostError as error:
         raise PlanpostError(f"At the base ({commit[:7]}): {error} Name the components, or use --all.") from error
 
@@ -120,7 +126,8 @@ def _named(name: str, known: Sequence[Affected], head: Survey, root: Path) -> li
     for path in paths if name else ():
         if below := [each.name for each in components if selects(path, each.name, each.path)]:
             return below
-    return [head.named(name).name]
+    undivided = [each.name for each in components if each.is_undivided and path_matches(each.name, name)]
+    return undivided or [head.named(name).name]
 
 
 def _nearby(known: Sequence[Affected], root: Path) -> tuple[set[str], str]:

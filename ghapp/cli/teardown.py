@@ -31,7 +31,9 @@ class Teardown(NamedTuple):
 def preview_destroy(local: Local, named: bool, exclude: Sequence[str], auto_approve: bool = False) -> Teardown:
     selection = local.selection
     excluded = (
-        {each.component.name for each in select(exclude, selection.base_commit, False).affected} if exclude else ()
+        {each.component.name for each in select(exclude, selection.base_commit, False, selection.listed).affected}
+        if exclude
+        else ()
     )
     chosen = [each for each in selection.affected if each.component.name not in excluded]
     sources = {each.component.name: _source(local, each) for each in chosen}

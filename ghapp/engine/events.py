@@ -13,6 +13,7 @@ Event = dict[str, Any]
 RawDiagnostic = dict[str, Any]  # as the engine emits it: nothing is redacted
 
 NO_REASON_GIVEN = "ended abnormally"
+LACKS_OUTPUT = "A dependency lacks an output"
 OVERLONG = "overlong"  # the type of the event that stands for a line too long to read
 
 _COLOUR_OR_FRAME = re.compile(r"\x1b\[[0-9;]*m|[╷╵]|│ ?")
@@ -50,7 +51,7 @@ def errors_in_text(text: str) -> list[RawDiagnostic]:
     found = []
     for severity, summary, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if severity == "Error":
-            found.append(error(summary.strip(), _shortened(_LOCATION.sub("", body).strip())))
+            found.append(error(summary.strip(), shortened(_LOCATION.sub("", body).strip())))
             if location := _LOCATION.search(body):
                 position = {"line": int(location[2]), "column": 1, "byte": 0}
                 found[-1]["range"] = {"filename": location[1], "start": position, "end": position}
@@ -61,10 +62,10 @@ def unexplained(program: str, code: int, output: str) -> RawDiagnostic:
     ending = f"It was killed by signal {-code}." if code < 0 else f"It exited with status {code}."
     if code == -signal.SIGKILL:
         ending += " That usually means that the machine ran out of memory."
-    return error(f"{program} {NO_REASON_GIVEN}", _shortened(f"{ending}\n{_COLOUR_OR_FRAME.sub('', output)}".strip()))
+    return error(f"{program} {NO_REASON_GIVEN}", shortened(f"{ending}\n{_COLOUR_OR_FRAME.sub('', output)}".strip()))
 
 
-def _shortened(detail: str) -> str:
+def shortened(detail: str) -> str:
     """At the end of a line, since it has yet to be redacted."""
     return detail if len(detail) <= _LONGEST_DETAIL else detail[: detail.rfind("\n", 0, _LONGEST_DETAIL) + 1] + "…"
 

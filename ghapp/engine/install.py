@@ -1,4 +1,4 @@
-"""Finds an engine that satisfies a component, installing one from conda-forge if none does."""
+"""Finds an engine or a Terragrunt that satisfies a component, installing one from conda-forge if none does."""
 
 import os
 import re
@@ -7,18 +7,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from ghapp.engine.cache import Entry, cache_directory, key, remove
-from ghapp.engine.versions import release, satisfies, terms
 from ghapp.model.errors import PlanpostError
-from ghapp.model.settings import EngineName
+from ghapp.model.settings import EngineName, Tool
+from ghapp.model.versions import is_older, nearest, release, satisfies, terms
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
 
-PROGRAMS: dict[EngineName, str] = {"opentofu": "tofu", "terraform": "terraform"}
-TITLES: dict[EngineName, str] = {"opentofu": "OpenTofu", "terraform": "Terraform"}
+ENGINES: tuple[EngineName, ...] = ("opentofu", "terraform")
+PROGRAMS: dict[Tool, str] = {"opentofu": "tofu", "terraform": "terraform", "terragrunt": "terragrunt"}
+TITLES: dict[Tool, str] = {"opentofu": "OpenTofu", "terraform": "Terraform", "terragrunt": "Terragrunt"}
+OLDEST: dict[Tool, str] = {"opentofu": "1.6.0", "terraform": "1.0.0", "terragrunt": "1.0.0"}
 
 # tenv's proxies are native programs, known by the manager that stands beside them. Other shims are scripts.
 _MANAGERS = ("tenv",)
@@ -29,6 +31,7 @@ _MANAGED = (
     ("TENV_ROOT", ".tenv", "*/*/{program}"),
     ("TFENV_CONFIG_DIR", ".tfenv", "versions/*/{program}"),
     ("TOFUENV_CONFIG_DIR", ".tofuenv", "versions/*/{program}"),
+    ("TGENV_CONFIG_DIR", ".tgenv", "versions/*/{program}"),
     ("ASDF_DATA_DIR", ".asdf", "installs/{name}/*/bin/{program}"),
     ("MISE_DATA_DIR", ".local/share/mise", "installs/{name}/*/{program}"),
     ("MISE_DATA_DIR", ".local/share/mise", "installs/{name}/*/bin/{program}"),
@@ -45,26 +48,42 @@ class Engine:
         return release(self.version) >= release(opentofu if self.name == "opentofu" else terraform)
 
 
+class Program(NamedTuple):
+    version: str
+    path: Path
+
+
 def find_engine(name: EngineName | None, versions: Sequence[str], announce: Callable[[str], None]) -> Engine:
-    """The first on PATH that satisfies every constraint, else the newest installed one, else a new install.
-
-    With no name, it is whichever engine PATH has, and OpenTofu if it has both or neither.
-    """
-    for constraint in versions:
-        terms(constraint)
-    name = name or next((known for known in PROGRAMS if _offered(known)), "opentofu")
-    for engine in _probed(name, _on_path(name)):
-        if _suits(engine.version, versions):
-            return engine
-    for engine in sorted(installed_engines(name), key=lambda engine: release(engine.version), reverse=True):
-        if _suits(engine.version, versions) and _keep(engine):
-            return engine
-    return _install(name, versions, announce)
+    """With no name, it is whichever engine PATH has, and OpenTofu if it has both or neither."""
+    name = name or next((known for known in ENGINES if _offered(known)), "opentofu")
+    return Engine(name, *find(name, versions, announce))
 
 
-def installed_engines(name: EngineName) -> list[Engine]:
+def find(name: Tool, versions: Sequence[str], announce: Callable[[str], None]) -> Program:
+    """The first on PATH that satisfies every constraint, else the newest installed one, else a new install."""
+    if any(is_older(terms(constraint), OLDEST[name]) for constraint in versions):
+        raise PlanpostError(
+            f"The repository asks for {TITLES[name]} {', '.join(versions)}, and the oldest that Planpost can run is "
+            f"{OLDEST[name]}. {_advice(name)}"
+        )
+
+    def suits(program: Program) -> bool:
+        return _suits(program.version, versions) and release(program.version) >= release(OLDEST[name])
+
+    if first := next(filter(suits, _probed(name, _on_path(name))), None):
+        return first
+    newest = sorted(filter(suits, installed(name)), key=lambda program: release(program.version), reverse=True)
+    return next(filter(_keep, newest), None) or _install(name, versions, announce)
+
+
+def installed(name: Tool) -> list[Program]:
     """Those on PATH, then those of version managers, then Planpost's own."""
     return [*_probed(name, _on_path(name)), *_probed(name, _managed(name)), *_cached(name)]
+
+
+def _advice(name: Tool) -> str:
+    key = "terragrunt_version" if name == "terragrunt" else "version"
+    return f"Change the constraint. In planpost.yml, `{key}` takes the place of a version file."
 
 
 def _suits(version: str, constraints: Sequence[str]) -> bool:
@@ -72,37 +91,39 @@ def _suits(version: str, constraints: Sequence[str]) -> bool:
     return satisfies(version, constraints) or satisfies(version.partition("-")[0], constraints)
 
 
-def _offered(name: EngineName) -> bool:
+def _offered(name: Tool) -> bool:
     return any(os.access(Path(folder, PROGRAMS[name]), os.X_OK) for folder in os.get_exec_path())
 
 
-def _on_path(name: EngineName) -> Iterator[Path]:
+def _on_path(name: Tool) -> Iterator[Path]:
     for folder in filter(Path.is_absolute, map(Path, os.get_exec_path())):
         # The setup-terraform and setup-opentofu actions move the real program to NAME-bin.
         yield from (folder / PROGRAMS[name], folder / f"{PROGRAMS[name]}-bin")
 
 
-def _managed(name: EngineName) -> Iterator[Path]:
+def _managed(name: Tool) -> Iterator[Path]:
     for variable, default, pattern in _MANAGED:
         root = Path(os.environ.get(variable) or Path("~", default).expanduser())
         yield from root.glob(pattern.format(name=name, program=PROGRAMS[name]))
 
 
-def _cached(name: EngineName) -> Iterator[Engine]:
+def _cached(name: Tool) -> Iterator[Program]:
     for prefix in (cache_directory() / "engines").glob(f"{name}-*"):
         if Entry("engines", prefix.name).is_intact():
-            yield Engine(name, prefix.name.removeprefix(f"{name}-"), prefix / "bin" / PROGRAMS[name])
+            yield Program(prefix.name.removeprefix(f"{name}-"), prefix / "bin" / PROGRAMS[name])
 
 
-def _probed(name: EngineName, paths: Iterator[Path]) -> Iterator[Engine]:
+def _probed(name: Tool, paths: Iterator[Path]) -> Iterator[Program]:
     for path in paths:
         try:
             real = path.resolve()
-            banner = _banner(real) if _is_real(real) else ""
+            banner = _banner(name, real) if _is_real(real) else ""
         except (OSError, subprocess.SubprocessError):
             continue
-        if match := re.search(rf"^{TITLES[name]} v([0-9]+\.[0-9]+\.[0-9]+(?:-[0-9A-Za-z.]+)?)", banner, re.MULTILINE):
-            yield Engine(name, match[1], real)
+        if match := re.search(
+            rf"^(?i:{TITLES[name]}) (?:version )?v?([0-9]+\.[0-9]+\.[0-9]+(?:-[0-9A-Za-z.]+)?)", banner, re.MULTILINE
+        ):
+            yield Program(match[1], real)
 
 
 def _is_real(path: Path) -> bool:
@@ -115,10 +136,16 @@ def _is_real(path: Path) -> bool:
         return program.read(4) in _EXECUTABLE_MAGIC
 
 
-def _banner(path: Path) -> str:
+def _banner(name: Tool, path: Path) -> str:
     def ask() -> bytes:
+        # conda-forge's Terragrunt says that its version is `latest`.
+        for record in (
+            path.parent.with_name("conda-meta").glob("terragrunt-[0-9]*.json") if name == "terragrunt" else ()
+        ):
+            return f"terragrunt {record.name.split('-')[1]}".encode()
+        question = "--version" if name == "terragrunt" else "version"
         quiet = {"CHECKPOINT_DISABLE": "1", "TF_CLI_CONFIG_FILE": os.devnull, "HOME": os.devnull}
-        return subprocess.run([path, "version"], env=quiet, cwd="/", capture_output=True, timeout=60, check=True).stdout
+        return subprocess.run([path, question], env=quiet, cwd="/", capture_output=True, timeout=60, check=True).stdout
 
     status = path.stat()
     return Entry("probes", key(str(path), status.st_ino, status.st_size, status.st_mtime_ns)).remember(ask).decode()
@@ -126,24 +153,24 @@ def _banner(path: Path) -> str:
 
 @cache
 def _hold(prefix: Path) -> IO[bytes]:
-    """An `Engine` may be used at any later time, so its entry is held for as long as this process lives."""
+    """A program may be used at any later time, so its entry is held for as long as this process lives."""
     return Entry("engines", prefix.name).hold()
 
 
-def _keep(engine: Engine) -> bool:
-    if engine.path.is_relative_to(cache_directory() / "engines"):
-        _hold(engine.path.parent.parent)
-    return engine.path.exists()
+def _keep(program: Program) -> bool:
+    if program.path.is_relative_to(cache_directory() / "engines"):
+        _hold(program.path.parent.parent)
+    return program.path.exists()
 
 
-def _install(name: EngineName, constraints: Sequence[str], announce: Callable[[str], None]) -> Engine:
+def _install(name: Tool, constraints: Sequence[str], announce: Callable[[str], None]) -> Program:
     wanted = f"{TITLES[name]} {', '.join(constraints)}".strip()
     turn = Entry("engines", f"download-{name}")
     with turn.turn():
         # Whoever had the turn before may have installed one that suits.
-        for engine in _cached(name):
-            if _suits(engine.version, constraints) and _keep(engine):
-                return engine
+        for program in _cached(name):
+            if _suits(program.version, constraints) and _keep(program):
+                return program
         announce(f"{wanted} is not installed. Installing it from conda-forge into {turn.path.parent}.")
         try:
             record = _newest(name, constraints, wanted)
@@ -156,10 +183,10 @@ def _install(name: EngineName, constraints: Sequence[str], announce: Callable[[s
             raise PlanpostError(
                 f"{wanted} could not be installed from conda-forge: {error}. Put it on PATH."
             ) from error
-    return Engine(name, str(record.version), entry.path / "bin" / PROGRAMS[name])
+    return Program(str(record.version), entry.path / "bin" / PROGRAMS[name])
 
 
-def _newest(name: EngineName, constraints: Sequence[str], wanted: str) -> "RepoDataRecord":
+def _newest(name: Tool, constraints: Sequence[str], wanted: str) -> "RepoDataRecord":
     import asyncio
 
     from rattler import Gateway, Subdir
@@ -172,10 +199,15 @@ def _newest(name: EngineName, constraints: Sequence[str], wanted: str) -> "RepoD
         if re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", str(record.version))
     ]
     records.sort(key=lambda record: (release(str(record.version)), record.build_number))
+    records = [record for record in records if release(str(record.version)) >= release(OLDEST[name])]
     if suitable := [record for record in records if satisfies(str(record.version), constraints)]:
         return suitable[-1]
-    offer = f"some versions from {records[0].version} to {records[-1].version}" if records else "none for this platform"
-    raise PlanpostError(f"{wanted} is not installed, and conda-forge has only {offer}. Put a suitable one on PATH.")
+    offered = {*(str(record.version) for record in records), *(program.version for program in installed(name))}
+    usable = [version for version in offered if release(version) >= release(OLDEST[name])]
+    offer = f"The nearest version that can be had is {nearest(usable, constraints)}." if usable else ""
+    raise PlanpostError(
+        f"{wanted} is neither installed nor on conda-forge. {offer} Put a suitable one on PATH, or c{_advice(name)[1:]}"
+    )
 
 
 def _unpack(record: "RepoDataRecord", prefix: Path, downloads: Path) -> None:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ghapp.engine import events, state
+from ghapp.engine import events
+from ghapp.engine.backends import state
 from ghapp.engine.events import EngineError, RawDiagnostic
 from ghapp.engine.files import read_regular
 from ghapp.engine.processes.environment import whole_number
@@ -97,6 +98,9 @@ def _relayed(
     named = schema.words(" ".join(filter(_ABOUT_A_TYPE.search, texts)).encode())
     if missing := named.intersection(relay.withheld()):
         return f"the engine asked for {min(missing)}"
+    # Its schemas were read without the variables that Terragrunt adds, which can make an argument optional.
+    if "Missing required argument" in (each["summary"] for each in failures) and workdir.given.environment:
+        return "an argument may be optional"
     trouble = [failure["summary"] for failure in failures if _is_trouble(failure)]
     return next(iter(relay.faults + trouble), None)
 
@@ -126,7 +130,8 @@ def _look_alikes(declared: set[str], schemas: Iterable[Schema]) -> set[str]:
 def _plan(run: PlanRun, workdir: Workdir, runner: Runner, directory: Path, arguments: Sequence[str]) -> None:
     file = workdir.plan_file
     file.unlink(missing_ok=True)  # a plan that fails early leaves an older file in place
-    options = ("-json", "-input=false", "-lock=false", f"-out={file}", *workdir.var_files, *arguments)
+    given = (*workdir.given.options, *workdir.given.variables)
+    options = (*given, "-json", "-input=false", "-lock=false", f"-out={file}", *arguments)
     with run.timing("plan"):
         planned = runner.run(directory, "plan", *options, stream=True)
     run.ok, run.json, run.diagnostics = planned.ok, None, planned.diagnostics
@@ -139,7 +144,7 @@ def _plan(run: PlanRun, workdir: Workdir, runner: Runner, directory: Path, argum
     if run.timed_out or run.too_large or not (planned.ok or file.exists()):
         return
     with run.timing("show"):
-        shown = runner.run(directory, "show", "-json", "-no-color", *workdir.static_var_files, str(file))
+        shown = runner.run(directory, "show", "-json", "-no-color", *workdir.variables_for("show"), str(file))
     run.too_large = isinstance(shown.finished.stopped, Limit)
     if shown.ok:
         run.json = workdir.unviewed(shown.document())

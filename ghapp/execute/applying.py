@@ -8,9 +8,9 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from ghapp.engine.backends.state import BackendSettings
 from ghapp.engine.processes.capacity import slot
 from ghapp.engine.session import ApplyRun, PlanRun, Session
-from ghapp.engine.state import BackendSettings
 from ghapp.execute.activity import Activity
 from ghapp.execute.assessment import Assessment, assess, assess_with_hooks, compared
 from ghapp.execute.attempt import Attempt

@@ -1,7 +1,7 @@
 """One component's plan, from the engine's run to the report that people are shown."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
@@ -9,21 +9,24 @@ from itertools import chain
 from msgspec.structs import replace
 
 from ghapp.engine import events
+from ghapp.engine.drivers.driver import Excluded
 from ghapp.engine.files import read_regular
 from ghapp.engine.session import PlanRun, Session
 from ghapp.execute import protections
 from ghapp.execute.attempt import Attempt
-from ghapp.execute.earlier import leaves_state_behind, local_state_file
+from ghapp.execute.earlier import leaves_state_behind
 from ghapp.execute.hooks import run_hooks
 from ghapp.execute.lacks import lacks, unknowns_in_the_way
+from ghapp.execute.location import disposable_state, real_state
 from ghapp.execute.state.backups import Backups
 from ghapp.execute.state.snapshot import Snapshot
-from ghapp.execute.target import Run, Target
+from ghapp.execute.target import Target
 from ghapp.lifecycle.pull import Intent
 from ghapp.lifecycle.states import Lack
 from ghapp.model.changes import Changes
 from ghapp.model.components import STATE_STORES
 from ghapp.model.notice import Notice, notice
+from ghapp.model.outputs import Reading
 from ghapp.model.report import ComponentReport
 from ghapp.plan.addresses import is_within
 from ghapp.plan.changes import DETAILED, summarise
@@ -71,14 +74,18 @@ def assess_with_hooks(attempt: Attempt, session: Session) -> Assessment:
 
 
 def assess(attempt: Attempt, session: Session) -> Assessment:
-    run = _plan(attempt, session)
+    try:
+        run = _plan(attempt, session)
+    except Excluded:
+        idle = Changes(no_changes=True)
+        return Assessment(attempt.report("unchanged", changes=idle, notices=(notice("stack.excluded"),)))
     if run.ok and run.json:
         return _whole(attempt, session, run, _loaded(attempt, run.json))
     errors = events.errors(run.diagnostics)
     if awaited := unknowns_in_the_way(attempt.target, errors):
         return Assessment(attempt.report("waiting", notices=(notice("stack.waiting_for_values", upstream=awaited),)))
     missing = lacks(errors)
-    if missing and attempt.target.destroying and session.pull_state() is None:
+    if missing and attempt.target.destroying and "plan" in run.timings and session.pull_state() is None:
         return Assessment(attempt.report("unchanged", new=True, changes=Changes(no_changes=True)))
     shown = run
     if any("prevent_destroy" in error["detail"] for error in errors):
@@ -125,12 +132,13 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
     bound = not idle and (target.assumptions or len(report.changes.resources) <= MOST_TERMS)
     homeless = attempt.run.disposable_checkout and target.name in holds_states
     warning = notice("stack.holds_own_state", name=target.name) if homeless else None
-    warning = warning or (None if idle else disposable_state(target, attempt.run))
+    warning = warning or (None if idle else disposable_state(target, attempt.run, session))
     report = replace(
         report,
         status="unchanged" if idle else "changes",
         changes=replace(report.changes, terms=comparable.terms() if bound else None),
         holds_states=holds_states,
+        location=real_state(target, session),
         planned_outputs=planned_outputs(plan, attempt.redactor.is_marked) if target.readers else {},
         new=report.new or (idle and target.destroying),
         diagnostics=attempt.diagnostics(run.diagnostics),
@@ -193,46 +201,41 @@ def _described(
     downloaded, whole = protections.downloaded(attempt, session, changes)
     in_code = (*target.protections, *downloaded)
     # What could not be checked counts as protected.
-    patterns = (*target.guards.protect, *([] if whole else ["module.*"]))
+    patterns = (*target.guards.protect, *([] if whole else ["*" if target.component.unit else "module.*"]))
+    changes_outputs = not (changes.partial or target.intent.destroy)
+    earlier = _readers_affected(target.earlier_readers, changes) if changes_outputs else ()
     return replace(
         report,
         changes=changes,
         upgrades=target.upgrades(),
-        protected=protected(changes, (*target.remembered, *in_code), patterns, attempt.redactor.whole),
-        unprotected=unprotected(in_code, changes),
+        protected=protected(
+            changes, (*target.remembered, *in_code), patterns, attempt.redactor.whole, target.destroying
+        ),
+        unprotected=unprotected(in_code, changes, target.destroying),
         module_protections=downloaded,
         excesses=excesses(changes, target.guards.limits),
-        downstream=() if changes.partial or target.intent.destroy else _readers_affected(target, changes),
-        notices=() if whole else (notice("stack.base_modules_unread"),),
+        downstream=_readers_affected(target.readers, changes) if changes_outputs else (),
+        notices=(
+            *(() if whole else [notice("stack.base_modules_unread")]),
+            *([notice("stack.read_earlier", names=list(earlier))] if earlier else ()),
+        ),
     )
 
 
-def _readers_affected(target: Target, changes: Changes) -> tuple[str, ...]:
+def _readers_affected(readers: Mapping[str, Sequence[Reading]], changes: Changes) -> tuple[str, ...]:
     return tuple(
         name
-        for name, readings in target.readers.items()
+        for name, readings in readers.items()
         if any(reading.uses(output.name) for reading in readings for output in changes.outputs)
     )
 
 
 def _digester(attempt: Attempt, session: Session, plan: Plan) -> Digester:
     target = attempt.target
-    root = session.root
+    root = session.modules()[""]
     names = configuration_files((file.name for file in root.iterdir()), session.toolchain().engine)
     code = b"\n".join(read_regular(root / name, follow=True) or b"" for name in names).decode(errors="replace")
     given = [value for name, value in target.environment.items() if name.startswith("TF_VAR_")]
     checkout = str(target.checkout.resolve())
     volatile, readings = target.guards.volatile, target.component.readings
     return Digester(plan, attempt.run.digest_key, checkout, volatile, code, given, datetime.now(UTC), readings)
-
-
-def disposable_state(target: Target, run: Run) -> Notice | None:
-    """Why an apply's state would be deleted with the run's own files."""
-    if target.component.backend.type != "local":
-        return None
-    file = local_state_file(target.component, target.checkout)
-    doomed = [run.scratch, target.checkout] if run.disposable_checkout else [run.scratch]
-    lost = file is not None and any(file.is_relative_to(each.resolve()) for each in doomed)
-    # A relative path that climbs out of a temporary checkout leads somewhere else in each run.
-    wanders = run.disposable_checkout and not (file and (target.component.backend.local_path or "").startswith("/"))
-    return notice("stack.disposable_state", deleted=target.deleted) if lost or wanders else None

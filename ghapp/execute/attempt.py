@@ -2,28 +2,32 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from msgspec import DecodeError, json
 from msgspec.structs import replace
 
+from ghapp.engine.backends.state import BackendSettings
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
-from ghapp.engine.install import find_engine
+from ghapp.engine.install import find, find_engine
 from ghapp.engine.modules.additions import state_changes
+from ghapp.engine.processes.denials import denied
+from ghapp.engine.processes.process import Launch
 from ghapp.engine.session import Session
-from ghapp.engine.state import BackendSettings
 from ghapp.execute import secrets
 from ghapp.execute.activity import Activity
-from ghapp.execute.target import Run, Target
+from ghapp.execute.target import Before, Run, Target
 from ghapp.execute.tracing.spans import Span
 from ghapp.lifecycle.pull import Intent
 from ghapp.model.changes import Changes, Diagnostic
-from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
+from ghapp.model.notice import notice
+from ghapp.model.outputs import Outputs
 from ghapp.model.report import ComponentReport, Status
 from ghapp.model.settings import Values
 from ghapp.plan.diagnostics import from_event
@@ -46,18 +50,26 @@ class Attempt:
         self.hook_variables = target.guards.env | operation
         self._redactor: Redactor | None = None
         self._activity: Activity | None = None
+        self._given: list[tuple[Outputs, Mapping[str, str]]] = []
+        self._learning, self._generated = Lock(), frozenset[str]()
         self.timings: dict[str, float] = {}
 
     def session(
         self,
         *,
         preview: bool,
-        elsewhere: tuple[Component, Path] | None = None,
+        elsewhere: tuple[Before, Path] | None = None,
         backend: BackendSettings | None = None,
     ) -> Session:
         """`elsewhere` is the component as another checkout has it."""
         target, pinned = self.target, None if elsewhere else self.target.pinned
-        component, checkout = elsewhere or (target.component, target.checkout)
+        component, tree = (elsewhere[0].component, elsewhere[0].tree) if elsewhere else (target.component, target.tree)
+        checkout, scratch = (elsewhere[1] if elsewhere else target.checkout).resolve(), self.run.scratch
+        if tree:
+            limits = {"timeout": target.guards.timeout, "cancel": self.run.cancel}
+            launch = Launch(environment=target.environment, sandbox=target.sandbox, spool=scratch, **limits)  # type: ignore[arg-type]
+            scratch.mkdir(parents=True, exist_ok=True)
+            self.run.contents.complete(checkout, tree, component.inputs, target.downloads, launch)
         name, versions = (pinned.engine, [f"= {pinned.version}"]) if pinned else (component.engine, component.versions)
         engine = find_engine(name or target.component.engine, versions, self._announce)
         intent, assumptions = (Intent(), ()) if elsewhere else (target.intent, target.assumptions)
@@ -65,21 +77,42 @@ class Attempt:
             engine,
             component,
             checkout,
-            self.run.scratch,
+            scratch,
             target.environment,
             preview=preview,
             timeout=target.guards.timeout,
             variables=self._variables,
             sandbox=target.sandbox,
-            init_environment=target.init_environment,
+            downloads=target.downloads,
+            terragrunt=find("terragrunt", component.unit.versions, self._announce).path if component.unit else None,
+            disposable=self.run.disposable_checkout or checkout.is_relative_to(scratch.resolve()),
             providers=pinned.providers if pinned else None,
             backend=backend,
             code=state_changes(engine, intent.imports, intent.forgets),
             assumptions=assumptions,
-            readers={each.reading.directory: target.code_in(each.reading.directory) for each in assumptions},
+            readers={
+                each.reading.directory: target.code_in(each.reading.directory)
+                for each in assumptions
+                if not component.unit
+            },
             cancel=self.run.cancel,
             on_event=self._follow,
+            on_given=self._learn_given,
         )
+
+    def _learn_given(self, outputs: Outputs, environment: Mapping[str, str]) -> None:
+        """Terragrunt passes on its dependencies' sensitive outputs with no mark, and may assume a role."""
+        with self._learning:
+            self._given.append((outputs, environment))
+            for redactor in filter(None, (self._redactor, vars(self).get("_wary"))):
+                self._teach(redactor, outputs, environment)
+
+    def _teach(self, redactor: Redactor, outputs: Outputs, environment: Mapping[str, str]) -> None:
+        redactor.learn_outputs(outputs)
+        redactor.learn_environment(self._secrets_in(environment), secrets.variables(environment))
+
+    def _secrets_in(self, environment: Mapping[str, str]) -> Iterator[str]:
+        return secrets.inherited(environment, lambda value: any(value in text for text in self._committed))
 
     def _announce(self, message: str) -> None:
         self.log(message)
@@ -119,26 +152,40 @@ class Attempt:
 
     def _redactor_for(self, plan: Plan | None, values: Values, modules: Iterable[Path] = ()) -> Redactor:
         target, run, committed = self.target, self.run, self._committed
-        environment = {**target.init_environment, **target.environment}
-        found = secrets.inherited(environment, lambda value: any(value in text for text in committed))
-        return Redactor(
-            plan,
+        found = self._secrets_in({**target.downloads.environment, **target.environment})
+        redactor = Redactor(
+            None if target.component.unit else plan,
             committed,
             values,
             secrets=[*target.secrets, *found],
             variables=secrets.variables(target.environment),
             sensitivity=self._sensitivity,
-            modules=secrets.module_texts(modules),
+            modules=secrets.module_texts(modules, self._generated),
             key=run.digest_key if run.lasting_key else b"",
         )
+        for given in self._given:
+            self._teach(redactor, *given)
+        if plan and target.component.unit:  # only now, so that what Terragrunt generates is not taken for code
+            redactor.learn(plan)
+        return redactor
 
     def learn(self, plan: Plan, session: Session) -> None:
         if self._redactor:
             self._redactor.learn(plan)
         else:
-            checkout = self.target.checkout.resolve()
-            downloaded = [each for each in session.modules().values() if not each.is_relative_to(checkout)]
-            self._redactor = self._redactor_for(plan, self._values, downloaded)
+            self._generated = session.generated
+            self._redactor = self._redactor_for(plan, self._values, self.unsurveyed(session).values())
+
+    def unsurveyed(self, session: Session, elsewhere: tuple[Before, Path] | None = None) -> dict[str, Path]:
+        """The modules that are downloaded, in a submodule, or in Terragrunt's copy."""
+        checkout = (elsewhere[1] if elsewhere else self.target.checkout).resolve()
+        inputs = (elsewhere[0] if elsewhere else self.target).component.inputs
+        surveyed = {(checkout / file).parent for file in inputs}
+        return {
+            key: each
+            for key, each in session.modules().items()
+            if each not in surveyed and each.resolve() not in surveyed
+        }
 
     def learn_state(self, content: bytes | None) -> None:
         """For secrets that no plan has shown, such as those that an apply has just made."""
@@ -225,9 +272,21 @@ class Attempt:
             self._committed, self._sensitivity = [], {}  # reading the inputs may be what failed
         return self.redactor.text(message)
 
+    def _with_denials(self, report: ComponentReport, errors: Iterable[Diagnostic]) -> ComponentReport:
+        if not (sandbox := self.target.sandbox):
+            return report
+        said = (
+            *(f"{each.summary} {each.detail}" for each in errors),
+            *(str(each.facts.get("output")) for each in report.notices),
+        )
+        paths = denied(said, sandbox.plus(write=[self.run.scratch, self.target.checkout]))
+        notices = (notice("stack.denied", path=path, readable=sandbox.exposes(Path(path))) for path in paths)
+        return replace(report, notices=(*report.notices, *notices))
+
     def conclude(self, report: ComponentReport) -> ComponentReport:
         """Ends the span, and logs the errors, which had to wait until they could be redacted."""
         errors = [each for each in report.diagnostics if each.severity == "error"]
+        report = self._with_denials(report, errors) if report.status == "failed" else report
         for each in report.diagnostics:
             self.log(f"{each.severity.capitalize()}: {each.summary}\n{each.detail}")
         self.span.describe({"planpost.status": report.status})

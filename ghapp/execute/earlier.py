@@ -1,28 +1,34 @@
 """What only the base's code can tell: where it kept its state, and which modules it downloaded."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ghapp.engine.backends.state import has_resources
 from ghapp.engine.files import read_regular
-from ghapp.engine.state import has_resources
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.target import Before
 from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
+from ghapp.repo.git.tree import EXECUTABLE, SUBMODULE, TooLarge
 
 
 @contextmanager
 def written_out(before: Before, scratch: Path) -> Iterator[Path]:
-    """A checkout of just the component's inputs."""
+    """A checkout of just the component's inputs. Terragrunt reads the units that one depends on too."""
     tree = before.tree
+    inputs = tree.modes if before.component.unit else before.component.inputs
     with TemporaryDirectory(prefix="base-", dir=scratch, ignore_cleanup_errors=True) as directory, tree.batch():
         checkout = Path(directory).resolve()
-        for name in filter(tree.is_file, before.component.inputs):
+        for name in filter(tree.is_file, inputs):
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)
-            (checkout / name).write_bytes(tree.read(name))
-        for name in before.component.inputs:
+            with suppress(TooLarge):
+                (checkout / name).write_bytes(tree.read(name))
+                (checkout / name).chmod(0o755 if tree.modes[name] == EXECUTABLE else 0o644)
+        for name in inputs:
+            if tree.modes[name] == SUBMODULE:
+                (checkout / name).mkdir(parents=True, exist_ok=True)
             if (real := tree.resolve(name).path) and real != name and not (checkout / name).exists():
                 (checkout / name).parent.mkdir(parents=True, exist_ok=True)
                 (checkout / name).symlink_to(checkout / real)
@@ -41,7 +47,7 @@ def earlier_state(attempt: Attempt, before: Before) -> bytes | None:
         return read_regular(file)
     with (
         written_out(before, attempt.run.scratch) as checkout,
-        attempt.session(preview=True, elsewhere=(before.component, checkout)) as session,
+        attempt.session(preview=True, elsewhere=(before, checkout)) as session,
     ):
         return session.pull_state()
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ghapp.engine.events import RawDiagnostic
+from ghapp.engine.backends.state import is_missing
+from ghapp.engine.events import LACKS_OUTPUT, RawDiagnostic
 from ghapp.execute.target import Target
 from ghapp.lifecycle.states import Lack
 from ghapp.plan.addresses import ANY_KEY, block_of
@@ -30,7 +31,9 @@ def lacks(errors: Sequence[RawDiagnostic]) -> tuple[Lack, ...]:
 
 def _lack(error: RawDiagnostic) -> Lack | None:
     address, summary = block_of(error.get("address") or ""), error["summary"]
-    if summary == "Unable to find remote state":
+    if summary == LACKS_OUTPUT:
+        return Lack(*error.get("lack", [None]))
+    if summary == "Unable to find remote state" or (".terraform_remote_state." in address and is_missing([error])):
         return Lack(address or None)
     if ".tfe_outputs." in address and "not found" in summary + error["detail"]:
         return Lack(address)

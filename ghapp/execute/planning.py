@@ -31,7 +31,7 @@ def _preview(attempt: Attempt) -> Assessment:
     target, run = attempt.target, attempt.run
     if target.component.problem:
         return Assessment(attempt.report("failed", notices=(target.component.problem,)))
-    if unclear := sorted({each.reading.upstream for each in target.assumptions if each.reading.selector is None}):
+    if unclear := sorted({each.reading.upstream for each in target.assumptions if not each.is_usable}):
         return Assessment(attempt.report("waiting", notices=(notice("stack.waiting", upstream=unclear),)))
     with slot(run.scratch, cancel=run.cancel):
         run.on_update(attempt.report("planning"))

@@ -1,4 +1,4 @@
-"""`prevent_destroy` in modules that are downloaded, which a survey of the repository cannot see."""
+"""`prevent_destroy` in code that is downloaded, which a survey of the repository cannot see."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,7 +8,7 @@ from ghapp.execute.attempt import Attempt
 from ghapp.execute.earlier import written_out
 from ghapp.execute.target import Before
 from ghapp.model.changes import DESTRUCTIVE, Changes
-from ghapp.model.components import Protection
+from ghapp.model.components import WHOLE_UNIT, Component, Protection
 from ghapp.model.errors import PlanpostError
 from ghapp.model.settings import EngineName
 from ghapp.repo.hcl.facts import module_facts
@@ -18,14 +18,14 @@ def downloaded(attempt: Attempt, session: Session, changes: Changes) -> tuple[tu
     """Those of the base and the head, and whether all that this plan could endanger were read."""
     target, engine = attempt.target, session.toolchain().engine
     at_risk = any(
-        name.startswith("module.")
+        name.startswith("module.") or target.component.unit
         for resource in changes.resources
         if resource.action in DESTRUCTIVE
         for name in (resource.address, resource.previous_address or "")
     )
     found: list[Protection] = []
     try:
-        found += _found(session.modules(), target.checkout.resolve(), engine, in_force=True)
+        found += _found(session, attempt.unsurveyed(session), target.component, engine, in_force=True)
         before = target.before
         # Removing a module's call, or moving to a version without the setting, must not remove the protection.
         if before and not before.component.problem and set(before.component.modules) - set(target.component.modules):
@@ -39,17 +39,24 @@ def downloaded(attempt: Attempt, session: Session, changes: Changes) -> tuple[tu
 def _at_base(attempt: Attempt, before: Before, engine: EngineName) -> list[Protection]:
     with (
         written_out(before, attempt.run.scratch) as checkout,
-        attempt.session(preview=True, elsewhere=(before.component, checkout), backend={"local": {}}) as session,
+        attempt.session(preview=True, elsewhere=(before, checkout), backend={"local": {}}) as session,
     ):
-        return list(_found(session.modules(), checkout, engine, in_force=False))
+        return list(
+            _found(session, attempt.unsurveyed(session, (before, checkout)), before.component, engine, in_force=False)
+        )
 
 
-def _found(modules: Mapping[str, Path], checkout: Path, engine: EngineName, *, in_force: bool) -> Iterator[Protection]:
+def _found(
+    session: Session, modules: Mapping[str, Path], component: Component, engine: EngineName, *, in_force: bool
+) -> Iterator[Protection]:
+    surveyed = {each.address for each in component.protections}
+    if session.prevents_destroy and WHOLE_UNIT not in surveyed:
+        yield Protection(WHOLE_UNIT, f"{component.path}/terragrunt.hcl", 1, in_force)
     for key, directory in modules.items():
-        if not directory.is_relative_to(checkout) or ".terraform" in directory.parts:
-            prefix, facts = "".join(f"module.{name}." for name in key.split(".")), module_facts(directory, engine)
-            for block, setting in facts.prevent_destroy.items():
-                if setting.value != "false":
-                    yield Protection(prefix + block, f".terraform/modules/{key}/{setting.file}", setting.line, in_force)
-            if facts.incomplete:
-                raise PlanpostError(f"The module {key} cannot be read in full.")
+        prefix, facts = "".join(f"module.{name}." for name in key.split(".") if name), module_facts(directory, engine)
+        place = f".terraform/modules/{key}" if key else ".terragrunt-cache"
+        for block, setting in facts.prevent_destroy.items():
+            if setting.value != "false" and prefix + block not in surveyed:
+                yield Protection(prefix + block, f"{place}/{setting.file}", setting.line, in_force)
+        if facts.incomplete:
+            raise PlanpostError(f"The module {key} cannot be read in full.")

@@ -1,7 +1,7 @@
 """Finds the strings in an environment, a state or the code that redaction must know of."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -89,11 +89,14 @@ def _embedded(value: str) -> Iterator[str]:
     yield from (value[start:end] for start, end in credential_spans(value) if end - start >= _SHORTEST)
 
 
-def module_texts(directories: Iterable[Path]) -> Iterator[str]:
-    """The code and templates of downloaded modules. No link is followed: the repository's code has run there."""
+def module_texts(directories: Iterable[Path], generated: Container[str] = ()) -> Iterator[str]:
+    """The code and templates of downloaded modules. No link is followed: the repository's code has run there.
+
+    `generated` names the files that Terragrunt writes, which can hold anything that it has read.
+    """
     for directory in set(directories):
         for file in (*directory.glob("*"), *directory.glob("templates/*"), *directory.glob("policies/*")):
-            if file.name.endswith(_MODULE_FILES) and not file.parent.is_symlink():
+            if file.name.endswith(_MODULE_FILES) and file.name not in generated and not file.parent.is_symlink():
                 yield (read_regular(file) or b"").decode(errors="replace")
 
 

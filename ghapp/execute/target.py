@@ -7,7 +7,9 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from ghapp.engine.downloads import GitAccess
 from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.execute.contents import Contents
 from ghapp.execute.tracing.spans import Span
 from ghapp.lifecycle.facts import Source
 from ghapp.lifecycle.pull import Intent
@@ -52,11 +54,13 @@ class Target:
     assumptions: tuple[Assumption, ...] = ()
     code_in: Callable[[str], dict[str, bytes]] = lambda directory: {}  # a module's configuration, as it is committed
     readers: Mapping[str, tuple[Reading, ...]] = field(default_factory=dict)
+    earlier_readers: Mapping[str, tuple[Reading, ...]] = field(default_factory=dict)
     stores: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     before: Before | None = None
     pinned: Toolchain | None = None
     sandbox: Sandbox | None = None
-    init_environment: Mapping[str, str] = field(default_factory=dict)
+    downloads: GitAccess = field(default_factory=GitAccess)
+    tree: Tree | None = None  # of `checkout`
     secrets: tuple[str, ...] = ()
     trusted_checkout: Path | None = None  # where hooks' files come from; None means `checkout`
 
@@ -81,6 +85,7 @@ class Run:
     relay: bool = True
     disposable_checkout: bool = False  # refuse to apply when state would land inside the checkout or the scratch
     cancel: Event = field(default_factory=Event)  # plans raise Cancelled; applies get one SIGINT, the rest are skipped
+    contents: Contents = field(default_factory=Contents)
     span: Span = field(default_factory=Span)
     on_update: Callable[[ComponentReport], None] = lambda report: None  # while it is planning or applying
     on_log: Callable[[str, str], None] = lambda name, line: None  # redacted lines
@@ -92,15 +97,17 @@ class Run:
 def source_for(affected: Affected, head: Survey, base: Survey | None, guards: Guards) -> Source:
     component = affected.component
     home = base if affected.deleted and base else head
+
+    def readings(readers: Iterable[Component]) -> dict[str, tuple[Reading, ...]]:
+        return {one.name: tuple(each for each in one.readings if each.upstream == component.name) for one in readers}
+
     return Source(
         affected=affected,
         guards=guards,
         variables=engine_variables(guards, guards_for(home.config, component)),
         upstreams=home.upstreams(component),
-        readers={
-            reader.name: tuple(each for each in reader.readings if each.upstream == component.name)
-            for reader in head.readers(component.name)
-        },
+        readers=readings(head.readers(component.name)),
+        earlier_readers=readings(head.earlier_readers(component.name)),
         stores=head.stores,
     )
 
@@ -135,6 +142,7 @@ def target_for(source: Source, tree: Tree, base: Tree | None, **rest: Any) -> Ta
         component=component,
         guards=source.guards,
         variables=source.variables,
+        tree=tree,
         committed=committed,
         sensitivity=sensitivity,
         upgrades=upgraded,
@@ -143,6 +151,7 @@ def target_for(source: Source, tree: Tree, base: Tree | None, **rest: Any) -> Ta
         deleted=affected.deleted,
         code_in=code_in,
         readers=source.readers,
+        earlier_readers=source.earlier_readers,
         stores=source.stores,
         before=Before(before, base) if before and base and not affected.deleted else None,
         **rest,

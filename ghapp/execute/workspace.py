@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
@@ -10,11 +10,14 @@ from threading import Event
 from typing import Literal
 
 from ghapp.engine.cache import remove
+from ghapp.engine.downloads import GitAccess
 from ghapp.engine.processes.sandbox import Sandbox
+from ghapp.execute.contents import Contents, Origin
+from ghapp.execute.state.queries import workspaces
 from ghapp.execute.steps import Send, execute
 from ghapp.execute.target import Run, Target, target_for
 from ghapp.execute.tracing import spans
-from ghapp.lifecycle.facts import Revision
+from ghapp.lifecycle.facts import Revision, Source
 from ghapp.lifecycle.steps import ApplyEnded, EngineResult, EngineStep, Plan, PlanEnded
 from ghapp.model.components import Component
 from ghapp.model.notice import Notice
@@ -51,7 +54,7 @@ class Access:
 
     environment: Mapping[str, str]
     sandbox: Sandbox | None = None
-    init_environment: Mapping[str, str] = field(default_factory=dict)
+    downloads: GitAccess = field(default_factory=GitAccess)
     secrets: tuple[str, ...] = ()
 
 
@@ -69,6 +72,7 @@ class _Batch:
 class Workspace:
     clone: Path  # a bare repository, kept between jobs
     fetch: Callable[..., Git]  # takes refspecs
+    origin: Callable[[], Origin] = Origin
     scratch: Path
     digest_key: bytes
     access: Callable[[Component, Purpose], Access]
@@ -88,7 +92,7 @@ class Workspace:
         access = self.access(step.source.component, purpose)
         with self._lock:
             batch = self._batch(purpose)
-            target = self._target(step, batch.directory, access)
+            target = self._target(step.source, batch.directory, access)
             batch.names.add(step.name)
         batch.unknown_ends.add(step.name)
         result = execute(step, target, batch.run, send)
@@ -97,6 +101,13 @@ class Workspace:
         if isinstance(result, PlanEnded | ApplyEnded):
             self.journal.result(result.report)
         return result
+
+    def workspaces(self, sources: Sequence[Source]) -> dict[str, tuple[str, ...] | Notice]:
+        """Asks these roots' backends, with the credentials of a plan."""
+        with self._lock:
+            batch = self._batch("plan")
+            targets = [self._target(each, batch.directory, self.access(each.component, "plan")) for each in sources]
+        return workspaces(targets, batch.run)
 
     def tidy(self) -> None:
         """The next step gets a clean checkout. That of an apply whose end is unknown stays, to be looked into."""
@@ -119,6 +130,7 @@ class Workspace:
                 relay=self.relay,
                 disposable_checkout=True,
                 cancel=self.stop_planning if purpose == "plan" else self.stop_applying,
+                contents=Contents(self.origin),
                 span=spans.begin(purpose),
                 on_log=journal.log,
                 on_announce=log.info,
@@ -128,8 +140,7 @@ class Workspace:
             self._batches[purpose] = _Batch(directory, run)
         return self._batches[purpose]
 
-    def _target(self, step: EngineStep, directory: Path, access: Access) -> Target:
-        source = step.source
+    def _target(self, source: Source, directory: Path, access: Access) -> Target:
         has_hooks = source.guards.hooks != Hooks()
         return target_for(
             source,

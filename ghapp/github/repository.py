@@ -8,6 +8,8 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
+from ghapp.engine.downloads import GitAccess, with_git_settings
+from ghapp.execute.contents import Origin
 from ghapp.github.api import Api, Credential, Refused, authorities, web_url
 from ghapp.github.budget import Budget
 from ghapp.github.teams import Teams
@@ -28,10 +30,7 @@ def git_environment(url: str, token: str, trusted: str | None = None, *more: tup
     basic = b64encode(f"x-access-token:{token}".encode()).decode()
     settings = [(f"http.{url}/.extraheader", f"Authorization: Basic {basic}"), *more]
     settings += [(f"http.{url}/.sslCAInfo", trusted)] if trusted else []
-    environment = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_TERMINAL_PROMPT": "0"}
-    for index, (key, value) in enumerate(settings):
-        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return environment
+    return with_git_settings({}, settings) | {"GIT_TERMINAL_PROMPT": "0"}
 
 
 class Repository:
@@ -51,6 +50,9 @@ class Repository:
         """One for each token that is worth trying."""
         url, trusted = web_url(self.api.url), authorities(self.api.url)
         return (git_environment(url, token, trusted) for token in self.api.credential.tokens())
+
+    def origin(self) -> Origin:
+        return Origin(f"{self.url}.git", GitAccess(environment=next(self.git_environments())))
 
     def default_branch(self) -> str:
         return str(self.api.get(self.path)["default_branch"])

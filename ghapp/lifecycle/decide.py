@@ -84,6 +84,8 @@ def _plan(state: PullState, facts: Facts) -> Steps:
     if state.pull.phase == "closed" or facts.earlier_merges or queries.obstacle(state, facts):
         return ()
     rows = [row for row in state.rows.values() if isinstance(row.state, NotPlanned)]
+    if any(facts.components[row.name].source.component.awaits_listing for row in rows):
+        return () if queries.is_running(state) else [Gather(needs=("plan",))]
     rows = upstreams.ready_to_plan(state, facts, [row for row in rows if not facts.components[row.name].unmanaged])
     if state.kind == "branch":
         rows = [row for row in rows if not (facts.components[row.name].claimed or _is_held(facts, row))]
@@ -92,14 +94,14 @@ def _plan(state: PullState, facts: Facts) -> Steps:
         Plan(
             needs=needs,
             assumptions=upstreams.assumptions(state, facts, row.name),
-            earlier=_under_review(row),
+            earlier=_plan_under_review(row),
             **_work(facts, row),
         )
         for row in rows
     ]
 
 
-def _under_review(row: Row) -> ComponentReport | None:
+def _plan_under_review(row: Row) -> ComponentReport | None:
     """A part of a plan that somebody has picked out needs an approval of its own."""
     previous = row.state.previous if isinstance(row.state, NotPlanned) else None
     return plan_to_apply(previous) if previous and row.showings and not row.intent.partial else None

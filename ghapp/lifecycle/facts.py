@@ -28,6 +28,7 @@ class Source(Struct, frozen=True, kw_only=True):
     variables: dict[str, str] = {}  # the engine's; hooks get `guards.env`
     upstreams: tuple[Component, ...] = ()  # however indirect
     readers: dict[str, tuple[Reading, ...]] = {}  # the components that read its outputs, and where
+    earlier_readers: dict[str, tuple[Reading, ...]] = {}  # those that read them too, but do not run after it
     stores: dict[str, tuple[str, ...]] = {}  # what keeps the repository's states, and whose
     code: Revision = Revision("")  # these three are empty in the terminal, which has the user's own files
     base: Revision | None = None
@@ -80,6 +81,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     components: dict[str, ComponentFacts] = {}
     paths: dict[str, str] = {}  # of every component, by name
     unread: tuple[Notice, ...] = ()  # the changed files that no component reads
+    workspaces: dict[str, tuple[str, ...]] = {}  # what backends have said of theirs, by `listing_key`
     looks_ahead: bool = True  # a dependant is planned with its upstreams' planned outputs, rather than the stored ones
     in_use: bool = True  # the repository has components, or a planpost.yml
     living: frozenset[str] = frozenset()  # their states

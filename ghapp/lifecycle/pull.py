@@ -157,6 +157,7 @@ class PullState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     checks: dict[str, PostedCheck] = {}
     advice: Advice = Advice()
 
+    workspaces: dict[str, tuple[str, ...]] = {}  # as backends last listed them, for a job that may not ask
     vertices: tuple[Vertex, ...] = ()  # only of the default branch
 
     @property

@@ -38,16 +38,53 @@ def run_graph(rows: Collection[Row], facts: Facts, request: Request | None = Non
 
 def states_held(row: Row) -> tuple[str, ...]:
     """The components whose states its destroy would take with it."""
-    report = getattr(row.state.previous if isinstance(row.state, Queued) else row.state, "report", None)
-    return report.holds_states if report else ()
+    return report.holds_states if (report := _shown(row)) else ()
+
+
+def location(row: Row) -> str:
+    return report.location if (report := _shown(row)) else ""
+
+
+def _shown(row: Row) -> ComponentReport | None:
+    return getattr(row.state.previous if isinstance(row.state, Queued) else row.state, "report", None)
+
+
+def _same_states(facts: Facts, row: Row) -> list[str]:
+    """The ids of the other records that are of its state: by what Terragrunt chose, or from before its id changed."""
+    own = {row.state_id, location(row)} - {""}
+
+    def is_same(state_id: str, record: StateRecord) -> bool:
+        was_its_own = state_id not in facts.living and (record.name, record.path) == (row.name, row.path)
+        return state_id in own or record.location in own or was_its_own
+
+    return [
+        state_id for state_id, record in facts.records.items() if state_id != row.state_id and is_same(state_id, record)
+    ]
+
+
+def _sharers(state: PullState, facts: Facts, row: Row) -> tuple[str, ...]:
+    """The living components that turn out to have the same state."""
+    if not location(row):
+        return ()
+    others = (
+        each for each in state.rows.values() if each is not row and location(row) in (location(each), each.state_id)
+    )
+    planned = {each.state_id for each in state.rows.values()}
+    known = (
+        facts.records[each].name for each in _same_states(facts, row) if each in facts.living and each not in planned
+    )
+    return (*(each.name for each in others if not facts.components[each.name].source.affected.deleted), *known)
 
 
 def obstacle(state: PullState, facts: Facts) -> Notice | None:
     """Why nothing may be planned. Planning runs the code, so a stranger's waits until a writer names the commit."""
-    pull = state.pull
-    if facts.obstacle is None and pull.fork and pull.phase == "open" and state.trusted_head != pull.head:
-        return notice("pulls.fork", head=pull.head) if state.rows or facts.commands else None
+    if facts.obstacle is None and is_untrusted(state):
+        return notice("pulls.fork", head=state.pull.head) if state.rows or facts.commands else None
     return facts.obstacle
+
+
+def is_untrusted(state: PullState) -> bool:
+    return state.pull.fork and state.pull.phase == "open" and state.trusted_head != state.pull.head
 
 
 def is_running(state: PullState) -> bool:
@@ -128,10 +165,14 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
         engine_named=source.component.engine is not None,
         destroy_asked=row.intent.destroy,
         edits_state=row.intent.edits_state,
-        to_be_kept=to_be_kept(facts, row, fresh or plan),
+        to_be_kept=_to_be_kept(facts, row, fresh or plan),
         dependants=dependants(state, facts, row.name),
         interrupted=hold is not None and (hold.pull, hold.stage) == (state.number, "interrupted"),
-        holder=holder(state, facts, row.state_id),
+        holder=next(
+            filter(None, (holder(state, facts, each) for each in (row.state_id, *_same_states(facts, row)))), None
+        ),
+        sharers=_sharers(state, facts, row),
+        last_location=facts.records[row.state_id].location if row.state_id in facts.records else "",
         missing_merge=None if merge in facts.contains else merge,
         failed_in=last.pull if last and not last.whole else None,
         failure_shown_at=last.shown_at if last else None,
@@ -139,7 +180,7 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
     )
 
 
-def to_be_kept(facts: Facts, row: Row, plan: ComponentReport) -> tuple[str, ...]:
+def _to_be_kept(facts: Facts, row: Row, plan: ComponentReport) -> tuple[str, ...]:
     """What it deletes, though a merged pull request asked to forget it."""
     forgets = facts.records[row.state_id].forgets if row.state_id in facts.records else ()
     deleted = (

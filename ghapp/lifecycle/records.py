@@ -36,6 +36,7 @@ class StateRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str  # these three are of the component that last had it
     path: str
     located: bool = True
+    location: str = ""  # the id of the state that its unit was last given by Terragrunt
     hold: Hold | None = None
     last_apply: LastApply | None = None
     merge: str | None = None  # the newest commit of the branch that has been applied there

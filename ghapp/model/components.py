@@ -1,7 +1,10 @@
 """Components: root modules with their workspace and variable files."""
 
+from hashlib import sha256
+
 from msgspec import Struct
 
+from ghapp.model.entries import ANY_ENVIRONMENT
 from ghapp.model.notice import Notice
 from ghapp.model.outputs import Reading
 from ghapp.model.settings import EngineName
@@ -14,6 +17,9 @@ STATE_STORES = {
     "gcs": {"bucket": ("google_storage_bucket", "name")},
     "azurerm": {"storage_account_name": ("azurerm_storage_account", "name")},
 }
+
+
+WHOLE_UNIT = "terragrunt.hcl"  # the address of a unit's own `prevent_destroy`, which guards against its destroy
 
 
 class Protection(Struct, frozen=True):
@@ -32,26 +38,58 @@ class Backend(Struct, frozen=True):
     stores: tuple[str, ...] = ()  # the resources that keep its state and its lock, each as `TYPE NAME`
 
 
+class Unit(Struct, frozen=True, kw_only=True):
+    """What is particular to a component that Terragrunt runs."""
+
+    versions: tuple[str, ...] = ()  # constraints on Terragrunt's
+    module: str | None = None  # the directory of its root module, if that is in the repository
+    source: str = ""  # the address of its root module, if that is downloaded
+    needs: tuple[str, ...] = ()  # the directories of the units that it is known to depend on
+    stacks: tuple[str, ...] = ()  # the directories whose terragrunt.stack.hcl generate it and its upstreams
+
+
 class Component(Struct, frozen=True, kw_only=True):
     name: str
     path: str  # from the repository root, which is "."
+    environment: str = ""
     workspace: str = "default"
     var_files: tuple[str, ...] = ()  # from `path`
     backend_config: tuple[str, ...] = ()  # files from `path`, or KEY=VALUE
     engine: EngineName | None = None  # None when the repository names none
     versions: tuple[str, ...] = ()  # constraints on the engine's version, all of which must hold
+    unit: Unit | None = None
     backend: Backend = Backend()
     state: str = ""  # opaque; equal for components that share a backend and workspace
     located: bool = True  # False when the code does not say where the state is, so `state` rests on the path
     modules: tuple[str, ...] = ()  # each call of a downloaded module, with its source and version
     inputs: tuple[str, ...] = ()  # every repository file that it reads
+    unwatched: tuple[str, ...] = ()  # those whose changes its entry says to pass over
     fingerprint: str = ""  # changes when an input or the configuration entry does
     depends_on: tuple[str, ...] = ()  # names
-    readings: tuple[Reading, ...] = ()
+    readings: tuple[Reading, ...] = ()  # of an upstream that is not in `depends_on`, only the stored outputs are read
     outputs: tuple[str, ...] = ()  # the names of its outputs
     protections: tuple[Protection, ...] = ()
     moves: tuple[Move, ...] = ()  # by its `moved` blocks
     problem: Notice | None = None  # why it must not be planned
+
+    @property
+    def label(self) -> str:
+        """What tells it from the others of its root."""
+        return self.environment or self.workspace
+
+    @property
+    def is_undivided(self) -> bool:
+        """Whether it stands for all of its root's environments, which are not known."""
+        return self.environment == ANY_ENVIRONMENT
+
+    @property
+    def awaits_listing(self) -> bool:
+        return self.is_undivided and not self.problem
+
+
+def listing_key(path: str, backend_config: tuple[str, ...]) -> str:
+    """Names the backend that is asked for a root's workspaces."""
+    return sha256(repr((path, backend_config)).encode()).hexdigest()[:16]
 
 
 class Affected(Struct, frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+from ghapp.model.components import Component
 from ghapp.model.globs import path_matches
 
 
@@ -16,9 +17,15 @@ class Node(NamedTuple):
     destroy: bool = False
 
 
-def stage_of(path: str, stages: Sequence[str]) -> int:
-    """What matches no stage goes last."""
-    return next((index for index, pattern in enumerate(stages) if path_matches(pattern, path)), len(stages))
+def stage_of(component: Component, stages: Sequence[str]) -> int:
+    """A stage is a glob, with or without `:ENVIRONMENT`. What matches none goes last."""
+
+    def matches(stage: str) -> bool:
+        glob, _, label = stage.rpartition(":")
+        in_environment = glob and path_matches(label, component.label) and path_matches(glob, component.path)
+        return bool(in_environment) or path_matches(stage, component.path)
+
+    return next((index for index, stage in enumerate(stages) if matches(stage)), len(stages))
 
 
 def break_cycles(graph: dict[str, set[str]]) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Struct
 
@@ -18,18 +19,27 @@ class PlannedOutput(Struct, frozen=True, array_like=True):
         return "\\u0000" + NOT_YET[1:] not in self.value
 
 
+Outputs = dict[str, dict[str, Any]]  # as `output -json` gives them
 PlannedOutputs = dict[str, PlannedOutput | None]  # those that change. None for one that is deleted
 
 
+def dependency_address(directory: str) -> str:
+    return f"dependency.{directory}"
+
+
 class Reading(Struct, frozen=True, kw_only=True):
-    """A data source, or some of its instances, that reads another component's state."""
+    """A data source, some of its instances, or a unit's `dependency`, that reads another component's state."""
 
     address: str  # without instance keys
-    directory: str  # of the module that has the block
+    directory: str  # of the module that has the data source, or of the unit that is depended on
     upstream: str
     outputs: tuple[str, ...] | None = None  # those that the module uses. None where it may use any
     # The settings that tell these instances from the block's others. None where nothing is known to.
     selector: dict[str, str] | None = None
+
+    @property
+    def is_dependency(self) -> bool:
+        return self.address == dependency_address(self.directory)
 
     def uses(self, output: str) -> bool:
         return self.outputs is None or output in self.outputs
@@ -49,6 +59,11 @@ class Assumption(Struct, frozen=True, kw_only=True):
     @property
     def has_unknowns(self) -> bool:
         return any(each and not each.is_known for each in self.outputs.values())
+
+    @property
+    def is_usable(self) -> bool:
+        """Terragrunt has no way to pass on a value that is not known."""
+        return self.reading.selector is not None and not (self.reading.is_dependency and self.has_unknowns)
 
     def covers(self, settings: Mapping[str, object]) -> bool:
         """Whether an instance with these settings reads that upstream."""

@@ -72,6 +72,7 @@ class ComponentReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     assumes: tuple[str, ...] = ()  # the upstreams whose planned outputs it was given
     planned_outputs: PlannedOutputs = {}  # kept only where another component reads them
     holds_states: tuple[str, ...] = ()  # components whose states are kept in something that this destroy takes down
+    location: str = ""  # the id of the state that Terragrunt chose, which the code alone may not tell
     refines: str | None = None  # the digest of an earlier plan that covers all of this one
     changes: Changes | None = None  # None when there is no plan
     protected: tuple[Protected, ...] = ()

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 EngineName = Literal["opentofu", "terraform"]
+Tool = Literal["opentofu", "terraform", "terragrunt"]
 Values = Literal["committed", "public", "private", "all"]  # each shows more than the one before
 Count = Annotated[int, Meta(ge=0)]
 Duration = Annotated[str, Meta(pattern=r"^[1-9][0-9]*[smhd]$", description="Such as 90s, 10m, 6h or 1d.")]
@@ -19,7 +20,10 @@ Version = Annotated[
 ]
 ComponentName = Annotated[
     str,
-    Meta(pattern=r"^\w[\w./:+-]{0,199}$", description="Such as db-prod: letters, digits and _ . / : + - only."),
+    Meta(
+        pattern=r"^(\w|\{\w+\})([\w./:+-]|\{\w+\}){0,199}$",
+        description="Such as db-prod: letters, digits, placeholders and _ . / : + - only.",
+    ),
 ]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -95,6 +99,13 @@ class Drift(Section, frozen=True):
     every: Duration
 
 
+class Listing(Section, frozen=True):
+    """A JSON or YAML file that lists a root's environments, under a key such as `environments.name`."""
+
+    file: str
+    key: str = ""
+
+
 class Entry(Section, frozen=True, kw_only=True):
     """Describes the root modules at `path`, which may be a glob."""
 
@@ -102,7 +113,9 @@ class Entry(Section, frozen=True, kw_only=True):
     name: ComponentName | None = None
     engine: EngineName | None = None
     version: Version | None = None
+    terragrunt_version: Version | None = None
     execution: Execution | None = None
+    environments: tuple[str, ...] | Listing | Literal["backend"] = ()
     workspaces: tuple[str, ...] = ()
     var_files: tuple[str, ...] = ()
     backend_config: tuple[str, ...] = ()
@@ -127,6 +140,7 @@ class Config(Section, frozen=True):
 
     engine: EngineName | None = None
     version: Version | None = None
+    terragrunt_version: Version | None = None
     execution: Execution | None = None
     ignore: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()

@@ -83,6 +83,8 @@ class Candidate(Struct, frozen=True, kw_only=True):
     dependants: tuple[str, ...] = ()  # living components that need it
     interrupted: bool = False
     holder: Holder | None = None
+    sharers: tuple[str, ...] = ()  # other components that Terragrunt gives the same state
+    last_location: str = ""  # of the state that was last applied
     missing_merge: str | None = None  # a commit already applied there that this code lacks
     failed_in: int | None = None  # the pull request whose apply there was the last, if it failed
     failure_shown_at: int | None = None
@@ -186,6 +188,16 @@ def state_is_free(conditions: Conditions, candidate: Candidate) -> Notice | None
     return candidate.holder.refusal if candidate.holder and not passes else None
 
 
+def state_is_its_own(conditions: Conditions, candidate: Candidate) -> Notice | None:
+    plan, fresh = candidate.plan, candidate.latest_plan
+    if candidate.sharers:
+        return notice("repo.shared_state", others=list(candidate.sharers[:12]))
+    has_moved = plan.new and plan.location and candidate.last_location not in ("", plan.location)
+    if has_moved or (plan.location and plan.location != fresh.location):
+        return notice("gates.other_state", since_plan=not has_moved)
+    return None
+
+
 def code_is_current(conditions: Conditions, candidate: Candidate) -> Notice | None:
     commit = candidate.missing_merge
     return notice("gates.behind", commit=commit, name=candidate.plan.name) if commit else None
@@ -281,7 +293,14 @@ def plan_is_unchanged(conditions: Conditions, candidate: Candidate) -> Notice | 
 
 
 # What no approval and no option can lift. The comment names these before anyone asks.
-OBSTACLES: tuple[Gate, ...] = (engine_is_named, state_is_free, code_is_current, destroy_was_asked, there_is_a_plan)
+OBSTACLES: tuple[Gate, ...] = (
+    engine_is_named,
+    state_is_free,
+    state_is_its_own,
+    code_is_current,
+    destroy_was_asked,
+    there_is_a_plan,
+)
 _REVIEWED = (nobody_objects, plan_is_approved, requester_saw_plan, github_agrees)
 _CONSENTED = (protection_is_lifted, limits_are_kept)
 _PULL_REQUEST = (pull_is_ready, *OBSTACLES, failure_was_seen, plan_is_unchanged)
@@ -291,5 +310,5 @@ GATES: dict[Authority, tuple[Gate, ...]] = {
     "comment": (applies_by_comment, requester_may_apply, *_PULL_REQUEST, *_REVIEWED, *_CONSENTED),
     "emergency": (applies_by_comment, requester_is_on_call, *_PULL_REQUEST, requester_saw_plan, *_CONSENTED),
     "heal": (*OBSTACLES, plan_is_unchanged, only_restores),
-    "terminal": (*_CONSENTED, plan_is_unchanged),
+    "terminal": (state_is_its_own, *_CONSENTED, plan_is_unchanged),
 }

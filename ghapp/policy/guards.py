@@ -1,14 +1,19 @@
 """Resolves a component's guards from the trusted planpost.yml, by path and never by name."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from ghapp.model.components import Component
+from ghapp.model.entries import admits, filled, is_for_some_environments, makes_environments, only_adds, workspace_of
 from ghapp.model.globs import path_matches
 from ghapp.model.graph import stage_of
 from ghapp.model.guards import Guards
-from ghapp.model.settings import Apply, Config, Entry, Hooks, Limits, seconds
+from ghapp.model.settings import Apply, ApplyOverride, Config, Entry, Hooks, Limits, seconds
+
+T = TypeVar("T", bound=Struct)
 
 _INPUT = "TF_VAR_"
 # Left unset it is `public` or `private`, so only those that are as strict as both come before it.
@@ -22,9 +27,9 @@ def guards_for(config: Config, component: Component, aliases: Iterable[Component
     a second name loosens nothing.
     """
     names = [component, *aliases]
-    entries = [entry for name in names for entry in _entries(config, name)]
+    entries = [entry for name in names for entry in entries_for(config, name)]
     entries = [entry for index, entry in enumerate(entries) if entry not in entries[:index]]
-    own = _entries(config, component)
+    own = entries_for(config, component)
     apply = config.apply or Apply()
     overrides = [entry.apply for entry in entries]
     teams = (apply.teams if override.teams is None else override.teams for override in overrides)
@@ -34,7 +39,7 @@ def guards_for(config: Config, component: Component, aliases: Iterable[Component
         on_merge=all(apply.on_merge if each.on_merge is None else each.on_merge for each in overrides),
         by_comment=all(apply.by_comment if each.by_comment is None else each.by_comment for each in overrides),
         teams=tuple(dict.fromkeys(group for group in teams if group)),
-        stage=max(stage_of(name.path, apply.stages) for name in names),
+        stage=max(stage_of(name, apply.stages) for name in names),
         protect=tuple(dict.fromkeys(pattern for layer in layers for pattern in layer.protect)),
         limits=Limits(**{action: _limit(config, entries, action) for action in ("create", "update", "delete")}),
         destroy=all(entry.destroy for entry in entries),
@@ -52,16 +57,44 @@ def guards_for(config: Config, component: Component, aliases: Iterable[Component
     )
 
 
-def _entries(config: Config, component: Component) -> list[Entry]:
-    """The entries for this path and workspace. A workspace that none lists gets the defaults as well as them all."""
-    at_path = [entry for entry in config.components if path_matches(entry.path, component.path)]
-    in_workspace = [entry for entry in at_path if component.workspace in (entry.workspaces or ("default",))]
-    exact = [
-        entry
-        for entry in in_workspace
-        if (entry.var_files, entry.backend_config) == (component.var_files, component.backend_config)
+def entries_for(config: Config, component: Component) -> list[Entry]:
+    """Those that speak for a component, filled in. One that none describes gets the defaults as well as them all."""
+    path, environment, workspace = component.path, component.environment, component.workspace
+    matching = [entry for entry in config.components if path_matches(entry.path, path)]
+    in_environments = bool(environment) and any(map(makes_environments, matching))
+    adds = only_adds if in_environments else is_for_some_environments
+    fitting = (entry for entry in matching if adds(entry) and admits(entry, component.label))
+    added = [each for entry in fitting for each in filled(entry, path, environment, workspace)]
+    describing = [entry for entry in matching if not adds(entry)]
+    admitting = [
+        each for entry in describing if admits(entry, component.label) for each in filled(entry, path, environment)
     ]
-    return exact or in_workspace or [*at_path, Entry(path=component.path)]
+    in_workspace = [entry for entry in admitting if workspace_of(entry) == workspace]
+    variant = component.var_files, component.backend_config
+    exact = [entry for entry in in_workspace if (entry.var_files, entry.backend_config) == variant]
+    if found := exact or in_workspace:
+        return _sharing([*found, *added]) if added else found
+    others = [next(filled(entry, path, environment, workspace)) for entry in describing]
+    return [*others, *added, Entry(path=path)] if others or not added else _sharing(added)
+
+
+def _sharing(entries: list[Entry]) -> list[Entry]:
+    """Entries that add up to one description: what one leaves out, another may set."""
+
+    def completed(one: T, group: Sequence[T], *names: str) -> T:
+        said = {name: value for each in group for name in names if (value := getattr(each, name)) is not None}
+        return replace(one, **{name: value for name, value in said.items() if getattr(one, name) is None})
+
+    return [
+        replace(
+            completed(entry, entries, "values", "timeout"),
+            apply=completed(entry.apply, [each.apply for each in entries], *ApplyOverride.__struct_fields__),
+            limits=completed(entry.limits, [each.limits for each in entries], *Limits.__struct_fields__),
+            heal=any(each.heal for each in entries),
+            volatile=tuple(dict.fromkeys(path for each in entries for path in each.volatile)),
+        )
+        for entry in entries
+    ]
 
 
 def _limit(config: Config, entries: Sequence[Entry], action: str) -> int | None:
@@ -108,7 +141,7 @@ def _only_guards(config: Config) -> object:
         return [_without_inputs(layer.env), *(getattr(layer, name) for name in names)]
 
     own = ("enabled", "destroy", "heal", "wait", "values")
-    entries = [(entry.path, guarding(entry, *own)) for entry in config.components]
+    entries = [((entry.path, entry.environments), guarding(entry, *own)) for entry in config.components]
     plain = guarding(Entry(path=""), *own)
     return guarding(config, "ignore", "values", "drift"), [each for each in entries if each[1] != plain]
 

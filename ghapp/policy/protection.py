@@ -6,17 +6,22 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from ghapp.model.changes import DESTRUCTIVE, Changes, Protected
-from ghapp.model.components import Move, Protection
+from ghapp.model.components import WHOLE_UNIT, Move, Protection
 from ghapp.model.report import ComponentReport, Excess
 from ghapp.model.settings import Limits
 from ghapp.plan.addresses import block_of, matches
 
 
 def protected(
-    changes: Changes, protections: Iterable[Protection], patterns: Iterable[str], whole: Callable[[str], str]
+    changes: Changes,
+    protections: Iterable[Protection],
+    patterns: Iterable[str],
+    whole: Callable[[str], str],
+    destroying: bool = False,
 ) -> tuple[Protected, ...]:
     """`whole` restores the hidden keys of an address, so that hiding a key cannot defeat a pattern."""
     blocks = {each.address: each for each in sorted(protections, key=lambda each: each.in_force)}
+    unit = blocks.get(WHOLE_UNIT) if destroying else None
     patterns = tuple(patterns)
     if not blocks and not patterns:
         return ()
@@ -25,11 +30,13 @@ def protected(
         if resource.action not in DESTRUCTIVE or (resource.deposed and resource.address in found):
             continue
         names = [whole(name) for name in (resource.address, resource.previous_address) if name]
-        block = next((blocks[block_of(name)] for name in names if block_of(name) in blocks), None)
+        block = next((blocks[block_of(name)] for name in names if block_of(name) in blocks), unit)
         pattern = next((pattern for pattern in patterns if any(matches(pattern, name) for name in names)), None)
         if block or pattern:
             # The engine checks only the block at the new address, and lets deposed objects go.
-            checked = not resource.deposed and resource.action != "forget" and block is blocks.get(block_of(names[0]))
+            checked = (
+                not resource.deposed and resource.action != "forget" and block in (unit, blocks.get(block_of(names[0])))
+            )
             found[resource.address] = Protected(
                 address=resource.address,
                 action=resource.action,
@@ -42,11 +49,15 @@ def protected(
     return tuple(found.values())
 
 
-def unprotected(protections: Iterable[Protection], changes: Changes | None) -> tuple[str, ...]:
+def unprotected(
+    protections: Iterable[Protection], changes: Changes | None, destroying: bool = False
+) -> tuple[str, ...]:
     """Blocks that lose `prevent_destroy` while their resources stay: the first half of a destroy in two steps."""
     protections = tuple(protections)
     kept = {each.address for each in protections if each.in_force}
     lost = dict.fromkeys(each.address for each in protections if each.address not in kept)
+    if destroying:
+        lost.pop(WHOLE_UNIT, None)
     for resource in changes.resources if changes and lost else ():
         if resource.action in DESTRUCTIVE and not resource.deposed:
             lost.pop(block_of(resource.address), None)

@@ -19,7 +19,10 @@ def concerned(context: JobContext, before: str, after: str, numbers: Sequence[in
     # New rules bind everyone, and a component that reads other files now may read one that any of them edits.
     if _shape(old) != _shape(new):
         return set(numbers)
-    changed = {was.state for was, now in zip(old.components, new.components, strict=True) if was != now}
+    differing = [was for was, now in zip(old.components, new.components, strict=True) if was != now]
+    if any(each.is_undivided for each in differing):  # only its backend knows its states
+        return set(numbers)
+    changed = {each.state for each in differing}
     return {each.number for each in context.store.neighbours(BRANCH, changed) if each.number in numbers}.union(blocked)
 
 

@@ -38,10 +38,10 @@ class BranchHost(GitHubHost):
         self._had_rows = bool(state.rows)
         return self.reconcile(replace(state, pull=pull))
 
-    def gather(self, state: PullState) -> Facts:
+    def read(self, state: PullState) -> Facts:
         context, branch = self.context, state.pull.base
         git = context.workspace.fetch(codes.branch_refspec(branch))
-        rules = codes.read_rules(git, codes.branch_tip(git, branch))
+        rules = codes.read_rules(git, codes.branch_tip(git, branch), listed=self.listed)
         protections.scan(git, context.store, rules, "apply" in context.credentials or bool(rules.config.apply))
         pull = replace(state.pull, head=rules.commit)
         facts = Facts(

@@ -22,12 +22,13 @@ from ghapp.model.settings import Config, Hooks
 from ghapp.policy.guards import guards_differ, guards_for, plan_inputs, tightened
 from ghapp.reconcile import hooks
 from ghapp.repo.discovery.affected import affected
+from ghapp.repo.discovery.environments import Listed
 from ghapp.repo.discovery.survey import Survey, survey
 from ghapp.repo.discovery.unread import unread
 from ghapp.repo.git.clone import Clone
 from ghapp.repo.git.repository import Git, GitError, MergeConflict
 
-CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json", "planpost.yml")
+CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json", "*.hcl", "planpost.yml")
 _TOKEN_REFUSED = re.compile(r"not found|Authentication failed|could not read Username|error: 40[134]")
 
 
@@ -49,6 +50,7 @@ class Rules:
     # After a merge, the branch holds the pull request's own rules. So those from before bind it too.
     also: "Rules | None" = None
     last_read: "Rules | None" = None  # where these cannot be read: the latest before them that can
+    listed: Listed = dataclasses.field(default_factory=dict)  # for every survey that is compared with these
     _hook_files: dict[Hooks, str] = dataclasses.field(default_factory=dict, compare=False)
 
     @property
@@ -188,19 +190,19 @@ def refspecs(pull: Pull, base_is_gone: bool) -> list[str]:
     return [*commits, *branches.values()]
 
 
-def read_rules(git: Git, commit: str, with_last_read: bool = False) -> Rules:
+def read_rules(git: Git, commit: str, with_last_read: bool = False, listed: Listed = {}) -> Rules:
     try:
-        return Rules(commit, survey(git.tree(commit)))
+        return Rules(commit, survey(git.tree(commit), listed=listed), listed=listed)
     except (GitError, Unavailable):
         raise
     except PlanpostError as error:
         changes = git.history(commit, "--max-count=50", paths=CONFIGURATION) if with_last_read else ()
         earlier = (parent for each in changes for parent in git.parents(each)[:1])
-        return Rules(commit, None, str(error), last_read=first_readable(git, earlier))
+        return Rules(commit, None, str(error), last_read=first_readable(git, earlier, listed), listed=listed)
 
 
-def first_readable(git: Git, commits: Iterable[str]) -> Rules | None:
-    return next((rules for commit in commits if (rules := read_rules(git, commit)).survey), None)
+def first_readable(git: Git, commits: Iterable[str], listed: Listed) -> Rules | None:
+    return next((rules for commit in commits if (rules := read_rules(git, commit, listed=listed)).survey), None)
 
 
 def open_code(git: Git, pull: Pull, rules: Rules, components_wanted: bool) -> Code:
@@ -237,12 +239,12 @@ def whole_branch(git: Git, branch: str, rules: Rules, found: Survey, watched: bo
 
 
 def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, branch_commit: str, tip: str) -> Code:
-    head = survey(git.tree(after), rules.config)
+    head = survey(git.tree(after), rules.config, rules.listed)
     not_applied = rules.why_not_applied(pull.target, pull.default_branch)
     if not (rules.problem or rules.config.apply) and head.config.apply:
         not_applied = notice("pulls.turns_apply_on")
     try:
-        base = rules.survey if before == rules.commit else survey(git.tree(before), rules.config)
+        base = rules.survey if before == rules.commit else survey(git.tree(before), rules.config, rules.listed)
     except (GitError, Unavailable):
         raise
     except PlanpostError as error:
@@ -284,7 +286,7 @@ def at_tip(code: Code, after_merge: bool) -> Code:
     today = code.rules.also if after_merge else None
     if code.commit == code.tip and not (today and today.config != code.rules.config):
         return dataclasses.replace(code, after_merge=after_merge)
-    head = survey(code.git.tree(code.tip), (today or code.rules).config)
+    head = survey(code.git.tree(code.tip), (today or code.rules).config, code.rules.listed)
     living = {component.state: component for component in head.components}
     carried = tuple(
         replace(each, component=living[each.component.state], deleted=False) if each.component.state in living else each

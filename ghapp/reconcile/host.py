@@ -29,9 +29,12 @@ from ghapp.lifecycle.steps import (
 )
 from ghapp.lifecycle.view.checks import checks
 from ghapp.lifecycle.view.report import report
+from ghapp.model.notice import Notice
+from ghapp.policy.commands import Command
 from ghapp.reconcile.code import Code
 from ghapp.reconcile.context import JobContext
 from ghapp.reconcile.loop import Loop
+from ghapp.reconcile.scope import Scope
 from ghapp.render import checks as check_runs
 from ghapp.store.protocol import RecordStore
 
@@ -40,9 +43,28 @@ class GitHubHost(ABC):
     def __init__(self, context: JobContext) -> None:
         self.context = context
         self.code: Code | None = None  # as last gathered
+        self.listed: dict[str, tuple[str, ...] | Notice] = {}
+
+    def gather(self, state: PullState) -> Facts:
+        """Reads again once the backends of the roots that it concerns have listed their workspaces."""
+        may_ask = "plan" in self.context.credentials and self.may_run_code(state)
+        self.listed = dict(self.listed if may_ask else state.workspaces)
+        while True:
+            facts = self.read(state)
+            words = [
+                name for each in facts.commands if isinstance(each.command, Command) for name in each.command.names
+            ]
+            sources = Scope(self.context, self.code, state, facts).unlisted(words) if may_ask and self.code else []
+            if not sources:
+                return facts
+            self.listed = self.listed | self.context.workspace.workspaces(sources)
+            self.context.workspace.tidy()
+
+    def may_run_code(self, state: PullState) -> bool:
+        return True
 
     @abstractmethod
-    def gather(self, state: PullState) -> Facts: ...
+    def read(self, state: PullState) -> Facts: ...
 
     @abstractmethod
     def publish(self, step: Publish, state: PullState, facts: Facts) -> Iterator[Result]: ...

@@ -44,10 +44,10 @@ class MergeGroupHost(GitHubHost):
     def advance(self) -> tuple[Loop, Step | None]:
         return self.reconcile(PullState(pull=self._group, kind="merge_group"), MemoryStore())
 
-    def gather(self, state: PullState) -> Facts:
+    def read(self, state: PullState) -> Facts:
         context, group, base = self.context, self._group, self._base
         git = context.workspace.fetch(base, group.head, codes.branch_refspec(group.default_branch))
-        rules = codes.read_rules(git, codes.branch_tip(git, group.default_branch))
+        rules = codes.read_rules(git, codes.branch_tip(git, group.default_branch), listed=self.listed)
         facts = Facts(now=time.time(), lease=context.lease, pull=group)
         try:
             self.code = codes.compare(git, base, group.head, rules, group, branch_commit=base, tip=base)

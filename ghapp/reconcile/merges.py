@@ -32,11 +32,13 @@ def merged_code(git: Git, pull: Pull, today: Rules, after_merge: bool) -> Code:
     if pull.base == pull.default_branch:
         # A stack is bound by the rules from before any of it landed.
         bottom = next(iter(stacked_on(git, pull, trunk)), None)
-        rules = read_rules(git, git.before_merge(bottom.merge_commit, bottom.head) if bottom else trunk, True)
-        own = today if after.commit == today.commit else read_rules(git, after.commit)
+        rules = read_rules(
+            git, git.before_merge(bottom.merge_commit, bottom.head) if bottom else trunk, True, today.listed
+        )
+        own = today if after.commit == today.commit else read_rules(git, after.commit, listed=today.listed)
         # Once the branch is mended, the nearest commits that can be read stand in for those that cannot.
         later = git.history(tip, f"^{merge}", paths=CONFIGURATION) if own.problem else []
-        if mended := first_readable(git, reversed(later)):
+        if mended := first_readable(git, reversed(later), today.listed):
             own, after, as_merged = mended, Revision(mended.commit), survey_as_found(git.tree(after.commit))
         if today.survey and after_merge:
             rules = rules.last_read or rules
@@ -108,7 +110,12 @@ def with_protections_since(facts: Facts, state: PullState, merged: Code, rules: 
         return facts
     since = protections.since_merge(merged.git, merged.commit, rules)
     components = {
-        name: replace(each, protected_since=frozenset(since.get(each.source.component.state, ())))
+        name: replace(
+            each,
+            protected_since=frozenset(
+                since.get(each.source.component.state) or since.get(each.source.component.path) or ()
+            ),
+        )
         for name, each in facts.components.items()
     }
     return replace(facts, components=components)

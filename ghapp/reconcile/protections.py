@@ -48,8 +48,10 @@ def protected_at(git: Git, commits: list[str]) -> list[Component]:
 
 
 def since_merge(git: Git, merge: str, rules: Rules) -> dict[str, set[str]]:
-    """The blocks that the branch has protected at or after this commit, by state."""
+    """The blocks that the branch has protected at or after this commit, by state, or else by path."""
     found: dict[str, set[str]] = {}
     for component in protected_at(git, [merge, *git.history(rules.commit, f"^{merge}", paths=CONFIGURATION)]):
-        found.setdefault(component.state, set()).update(each.address for each in component.protections)
+        found.setdefault(component.path if component.is_undivided else component.state, set()).update(
+            each.address for each in component.protections
+        )
     return found

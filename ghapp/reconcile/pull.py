@@ -14,6 +14,7 @@ from ghapp.github.branch_rules import BranchRules
 from ghapp.github.budget import Purpose
 from ghapp.github.merging import merge
 from ghapp.github.publisher import Publisher
+from ghapp.lifecycle import queries
 from ghapp.lifecycle.facts import Asked, Facts
 from ghapp.lifecycle.pull import PullState
 from ghapp.lifecycle.steps import Admit, Answer, Done, Merge, OutsideStep, Publish, Result, Reviewed, Stalled, Step
@@ -107,7 +108,14 @@ class PullHost(GitHubHost):
         self._failure = why
         return self.reconcile(self.state)
 
+    def may_run_code(self, state: PullState) -> bool:
+        return not queries.is_untrusted(replace(state, pull=self.pull))
+
     def gather(self, state: PullState) -> Facts:
+        facts, self._rerun_by = super().gather(state), None
+        return facts
+
+    def read(self, state: PullState) -> Facts:
         facts, pull = self._from_github(state), self.pull
         if self._failure:
             return self._with_people(state, replace(facts, obstacle=self._failure, rules_problem=self._failure), None)
@@ -117,7 +125,9 @@ class PullHost(GitHubHost):
             verdicts = pool.submit(self._verdicts)
             git = self._git
             facts = replace(facts, verdicts=verdicts.result())
-        rules = codes.read_rules(git, codes.branch_tip(git, pull.default_branch), with_last_read=True)
+        rules = codes.read_rules(
+            git, codes.branch_tip(git, pull.default_branch), with_last_read=True, listed=self.listed
+        )
         why_not = rules.why_not_applied(pull.target, pull.default_branch)
         facts = replace(facts, rules_problem=why_not if rules.problem else None)
         protections.scan(
@@ -141,7 +151,7 @@ class PullHost(GitHubHost):
         return self._with_people(state, facts, self.code.rules if self.code else rules)
 
     def _from_github(self, state: PullState) -> Facts:
-        rerun, self._rerun_by = self._rerun_by, None
+        rerun = self._rerun_by
         return Facts(
             now=time.time(),
             lease=self.context.lease,

@@ -20,6 +20,7 @@ from ghapp.model.settings import Config
 from ghapp.reconcile.code import Code, CommitGone, Rules
 from ghapp.reconcile.context import JobContext
 from ghapp.repo.discovery.affected import USES_AN_OUTPUT
+from ghapp.repo.discovery.listing import unlisted, unlisted_earlier
 from ghapp.repo.discovery.survey import Survey, survey
 from ghapp.store.protocol import Neighbour
 
@@ -48,6 +49,7 @@ class Scope:
                 each.name: each.path for each in (*code.head.components, *(source.component for source, _ in found))
             },
             unread=code.unread,
+            workspaces={key: each for key, each in code.rules.listed.items() if isinstance(each, tuple)},
             looks_ahead=self._state.kind != "branch",
             living=frozenset(each.state for each in (*code.head.components, *code.head.disabled)),
             in_use=bool(components or code.head.components or code.unread) or code.head.config != Config(),
@@ -57,6 +59,20 @@ class Scope:
             not_applied=code.not_applied or self._context.cannot_apply,
             only_planned=code.only_planned,
         )
+
+    def unlisted(self, words: Collection[str] = ()) -> list[Source]:
+        """The roots whose workspaces must be known first. `words` are what unanswered commands name."""
+        code = self._code
+        if not (code.head.undivided or (code.base and code.base.undivided)):
+            return []
+        known = {row.path for row in self._state.rows.values()} | {record.path for record in self._held.values()}
+        found = [(each, code.revision, code.head) for each in unlisted(code.head, code.affected, known, words)]
+        if base := code.base:
+            found += [(each, code.before, base) for each in unlisted_earlier(base, code.head)]
+        return [
+            replace(self._source(Affected(component=each, reasons=(), deleted=True), revision, home), base=None)
+            for each, revision, home in found
+        ]
 
     def _includes(self, other: Neighbour) -> bool:
         stack, merge = self._facts.pull.stack, other.merge_commit
@@ -145,7 +161,7 @@ class Scope:
             return None
         with suppress(PlanpostError):
             commit = git.merge(*sources)
-            applied = survey(self._code.git.tree(commit), self._code.rules.config)
+            applied = survey(self._code.git.tree(commit), self._code.rules.config, self._code.rules.listed)
             return applied.named(record.name), Revision(commit, sources), applied
         return None
 

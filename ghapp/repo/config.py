@@ -8,14 +8,17 @@ from typing import Any
 
 import msgspec
 
+from ghapp.model.entries import ENVIRONMENT, NAMES, PLACEHOLDER, makes_environments, workspace_patterns
 from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import is_glob
-from ghapp.model.settings import Config, Entry, Wait
+from ghapp.model.settings import Config, Entry, Listing, Wait
 from ghapp.repo import document
+from ghapp.repo.discovery.environments import deciding_file
 from ghapp.repo.git.tree import Tree
 
 FILE = "planpost.yml"
 _MISNAMED = ("planpost.yaml", ".planpost.yml", ".planpost.yaml")
+_CIRCULAR = {("workspaces", "workspace"), ("environments", "workspace"), ("environments", "environment")}
 _VARIABLE = re.compile(r"[A-Za-z_][\w.-]*")
 
 
@@ -52,14 +55,38 @@ def _mistakes(config: Config) -> Iterator[tuple[str, str]]:
 
 def _entry_mistakes(entry: Entry) -> Iterator[tuple[str, str]]:
     yield from _path_mistakes("path", [entry.path])
-    yield from _path_mistakes("inputs", entry.inputs)
+    yield from _path_mistakes("inputs", [each.removeprefix("!") for each in entry.inputs])
     yield from _variable_mistakes("env", entry.env)
-    if entry.name and is_glob(entry.path):
-        yield "name", "a glob can match many roots, and they cannot share a name. Remove it, or give one path"
+    if entry.name and is_glob(entry.path) and not re.search(r"\{(directory|path|workspace)\}", entry.name):
+        yield "name", "a glob can match many roots, and they cannot share a name. Put {directory} or {path} in it"
+    yield from _placeholder_mistakes(entry)
     if len(set(entry.workspaces)) < len(entry.workspaces):
         yield "workspaces", "a workspace is listed twice"
     for index, wait in enumerate(entry.wait):
         yield from ((f"wait[{index}]", problem) for problem in _wait_mistakes(wait))
+
+
+def _placeholder_mistakes(entry: Entry) -> Iterator[tuple[str, str]]:
+    source = entry.environments
+    texts = {
+        "name": [entry.name or ""],
+        "environments": [source.file, source.key] if isinstance(source, Listing) else [],
+        **{key: getattr(entry, key) for key in ("workspaces", "var_files", "backend_config", "inputs", "depends_on")},
+    }
+    for key, values in texts.items():
+        valid = [name for name in NAMES if (key, name) not in _CIRCULAR]
+        for name in (name for value in values for name in PLACEHOLDER.findall(value) if name not in valid):
+            yield key, f"{{{name}}} is not a placeholder here. Use {', '.join(f'{{{each}}}' for each in valid)}"
+    if PLACEHOLDER.search(entry.path):
+        yield "path", "it takes no placeholders. Use * in their place"
+    if makes_environments(entry) and not source and not deciding_file(entry, "."):
+        yield "environments", "{environment} is in no file's path, so list them here, or say where they are listed"
+    if source == "backend" and any(re.search(r"\{(environment|workspace)\}", each) for each in entry.backend_config):
+        yield "backend_config", "with `environments: backend` there is one backend, so it cannot vary by workspace"
+    if source == "backend" and [ENVIRONMENT in each for each in workspace_patterns(entry)] != [True]:
+        yield "workspaces", "with `environments: backend`, give one pattern that has {environment}, or none"
+    if isinstance(source, tuple) and len(set(source)) < len(source):
+        yield "environments", "an environment is listed twice"
 
 
 def _path_mistakes(key: str, patterns: list[str] | tuple[str, ...]) -> Iterator[tuple[str, str]]:
@@ -69,7 +96,7 @@ def _path_mistakes(key: str, patterns: list[str] | tuple[str, ...]) -> Iterator[
             yield key, f"{pattern!r} leads outside the repository, or could. Give a path from its root, without .."
         elif "\\" in pattern:
             yield key, f"{pattern!r} has a backslash. Separate directories with /"
-        elif pattern.startswith("!") or re.search(r"\{.*,.*\}", pattern):
+        elif pattern.startswith("!") or re.search(r"\{[^}]*,.*\}", pattern):
             yield key, f"{pattern!r} is not understood. A glob has only *, ? and **"
         elif not pattern or pattern != pattern.strip() or not pattern.isprintable():
             yield key, f"{pattern!r} is not a path"

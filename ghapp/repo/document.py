@@ -41,8 +41,12 @@ def read(data: bytes, source: str, shape: Any = Any) -> Any:
 def _advice(error: yaml.MarkedYAMLError) -> str:
     if "\\t" in str(error.problem):
         return "it has a tab where YAML allows only spaces"
-    if "alias" in str(error.context):
-        return "a value that starts with * needs quotes"
+    if "alias" in str(error.context) or "tag" in str(error.context):
+        return "a value that starts with * or ! needs quotes"
+    if "flow" in str(error.context) and "'{'" in str(error.problem):
+        return "inside [ ], a value with a {placeholder} needs quotes"
+    if "block mapping" in str(error.context) and "<scalar>" in str(error.problem):
+        return "text follows a finished value. One that starts with a {placeholder} needs quotes"
     return ", ".join(filter(None, (error.context, error.problem)))
 
 
@@ -57,6 +61,8 @@ class _Reader:
     def value(self, node: Node, shape: inspect.Type, path: str, depth: int) -> Any:
         self._count(node, depth)
         hint = ""
+        if node.tag.startswith("!") and isinstance(node, ScalarNode) and not isinstance(shape, inspect.AnyType):
+            self.fail(node, path, "a value that starts with ! needs quotes")
         if isinstance(shape, inspect.UnionType):
             shape = _member(shape, node)
         if isinstance(shape, inspect.Metadata):
@@ -160,7 +166,9 @@ def _constrained(kind: type, **constraints: Any) -> Any:
 def _member(union: inspect.UnionType, node: Node) -> inspect.Type:
     if node.tag == _NULL and not _is_blank(node):
         return inspect.NoneType()
-    written = {_INT: inspect.IntType, _BOOL: inspect.BoolType}.get(node.tag, inspect.StrType)
+    scalar = {_INT: inspect.IntType, _BOOL: inspect.BoolType}.get(node.tag, inspect.StrType | inspect.LiteralType)
+    collection = inspect.VarTupleType if isinstance(node, SequenceNode) else inspect.StructType
+    written: Any = scalar if isinstance(node, ScalarNode) else collection
     members = [each for each in union.types if not isinstance(each, inspect.NoneType)]
     return next((each for each in members if isinstance(each, written)), members[0])
 
@@ -171,7 +179,8 @@ def _is_blank(node: Node) -> bool:
 
 def _is_optional_section(shape: inspect.Type) -> bool:
     """Such a key turns something on by being there, even with nothing under it."""
-    return isinstance(shape, inspect.UnionType) and any(isinstance(each, inspect.StructType) for each in shape.types)
+    members = shape.types if isinstance(shape, inspect.UnionType) else ()
+    return set(map(type, members)) == {inspect.StructType, inspect.NoneType}
 
 
 def _key(path: str, name: str) -> str:
@@ -181,4 +190,6 @@ def _key(path: str, name: str) -> str:
 def _describe(node: Node) -> str:
     if isinstance(node, ScalarNode):
         return "nothing" if node.tag == _NULL else repr(node.value[:80])
+    if isinstance(node, MappingNode) and node.flow_style and [_is_blank(value) for _, value in node.value] == [True]:
+        return "a placeholder with no quotes around it"
     return "a list" if isinstance(node, SequenceNode) else "keys and values"

@@ -1,4 +1,4 @@
-"""What the operator lets a plan or an apply have: variables, paths and module repositories."""
+"""What the operator lets a plan or an apply have: variables, paths, and access to private modules."""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -7,6 +7,7 @@ from string import Template
 import msgspec
 import yaml
 
+from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import path_matches
 from ghapp.model.settings import Section
@@ -18,19 +19,27 @@ class Allowance(Section, frozen=True):
     write: tuple[str, ...] = ()
 
 
+class Ssh(Section, frozen=True):
+    key: str
+    known_hosts: str
+
+
 class Grant(Section, frozen=True):
     repository: str = "*"
     path: str = "**"
     workspace: str = "*"
+    environment: str = "*"
     plan: Allowance = Allowance()
     apply: Allowance = Allowance()
     modules: tuple[str, ...] = ()  # OWNER/NAME
+    ssh: Ssh | None = None
 
-    def covers(self, repository: str, path: str, workspace: str) -> bool:
+    def covers(self, repository: str, component: Component) -> bool:
         return (
             fnmatchcase(repository.lower(), self.repository.lower())
-            and path_matches(self.path, path)
-            and fnmatchcase(workspace, self.workspace)
+            and path_matches(self.path, component.path)
+            and fnmatchcase(component.workspace, self.workspace)
+            and fnmatchcase(component.environment, self.environment)
         )
 
 
@@ -51,7 +60,12 @@ def load_grants(text: str, variables: Mapping[str, str]) -> tuple[Grant, ...]:
         plan=_prefixed("PLANPOST_PLAN_ENV_", variables), apply=_prefixed("PLANPOST_APPLY_ENV_", variables)
     )
     return everywhere, *(
-        msgspec.structs.replace(grant, plan=_filled(grant.plan, variables), apply=_filled(grant.apply, variables))
+        msgspec.structs.replace(
+            grant,
+            plan=_filled(grant.plan, variables),
+            apply=_filled(grant.apply, variables),
+            ssh=_ssh(grant.ssh, variables),
+        )
         for grant in listed
     )
 
@@ -72,10 +86,22 @@ def _filled(allowance: Allowance, variables: Mapping[str, str]) -> Allowance:
     for path in (*allowance.read, *allowance.write):
         if not path.startswith("/"):
             raise PlanpostError(f"the path {path!r} must be absolute")
+    return msgspec.structs.replace(
+        allowance, env={name: _text(value, variables) for name, value in allowance.env.items()}
+    )
+
+
+def _ssh(ssh: Ssh | None, variables: Mapping[str, str]) -> Ssh | None:
+    filled = ssh and Ssh(_text(ssh.key, variables), _text(ssh.known_hosts, variables))
+    if filled and "PRIVATE KEY-----" not in filled.key:
+        raise PlanpostError("`ssh.key` takes a private key itself, such as $MODULES_KEY, and not its path")
+    return filled
+
+
+def _text(value: str, variables: Mapping[str, str]) -> str:
     try:
-        env = {name: Template(value).substitute(variables) for name, value in allowance.env.items()}
+        return Template(value).substitute(variables)
     except KeyError as error:
         raise PlanpostError(f"it uses ${error.args[0]}, which is not set") from None
     except ValueError:
         raise PlanpostError("a value has a lone `$`; write `$$` for a dollar sign") from None
-    return msgspec.structs.replace(allowance, env=env)

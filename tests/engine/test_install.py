@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from ghapp.engine.cache import prune
 from ghapp.engine.install import find_engine
 from ghapp.engine.processes.environment import allow_listed, inherited
-from ghapp.engine.versions import satisfies
 from ghapp.model.errors import PlanpostError
+from ghapp.model.versions import satisfies
 from tests.engine.bench import RESOURCE, errors, requires
 from tests.support import tools
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from ghapp.engine.cache import cache_directory
+from ghapp.engine.downloads import GitAccess
 from ghapp.engine.processes.sandbox import Sandbox
 from tests.engine.bench import RESOURCE, actions, errors, outputs, requires, snapshot
 
@@ -118,7 +119,7 @@ def test_module_credentials_reach_only_the_download(bench):
     """)
     sandbox = Sandbox(read=(private,))
     assert "Failed to download module" in errors(bench.plan(sandbox=sandbox))
-    with bench.session(preview=False, sandbox=sandbox, init_environment=credentials) as session:
+    with bench.session(preview=False, sandbox=sandbox, downloads=GitAccess(environment=credentials)) as session:
         run = session.plan()
         assert "module.m.terraform_data.a" in actions(run)
         assert session.apply(run).ok

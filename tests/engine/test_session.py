@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ghapp.engine.backends.state import recorded_backend
+from ghapp.engine.downloads import GitAccess
 from ghapp.engine.session import EngineError
-from ghapp.engine.state import recorded_backend
 from ghapp.model.errors import PlanpostError
 from tests.engine.bench import RESOURCE, actions, address, errors, outputs, requires, snapshot
 
@@ -288,8 +289,10 @@ def test_module_at_an_absolute_path_is_used_and_left_alone(bench):
     upstream = bench.directory / "upstream"
     bench.write(f'module "m" {{ source = "{upstream}" }}')
     before = snapshot(upstream)
-    assert actions(bench.plan(init_environment={"TOKEN": "t"})) == {"module.m.terraform_data.a": "create"}
-    bench.apply(init_environment={"TOKEN": "t"})
+    assert actions(bench.plan(downloads=GitAccess(environment={"TOKEN": "t"}))) == {
+        "module.m.terraform_data.a": "create"
+    }
+    bench.apply(downloads=GitAccess(environment={"TOKEN": "t"}))
     assert snapshot(upstream) == before
 
 

@@ -48,9 +48,9 @@ workflows:
       steps: [apply]
 """
 FILES = {
-    "app/main.tf": 'terraform {\n backend "s3" {}\n}\nlocals { env = terraform.workspace }',
-    "app/dev.backend": "",
-    "app/prod.backend": "",
+    "app/main.tf": 'terraform {\n backend "s3" { key = "app" }\n}\nlocals { env = terraform.workspace }',
+    "app/dev.backend": 'bucket = "dev"',
+    "app/prod.backend": 'bucket = "prod"',
     "app/env/prod.tfvars": "",
     "charts/web/values.yaml": "",
     "common.tfvars": "",

@@ -122,7 +122,7 @@ def test_markdown_fits_a_comment(tmp_path, monkeypatch):
 
 
 def test_a_component_that_cannot_be_planned_is_an_error(repo):
-    repo.write({"live/net/back.tf": reads("app")})
+    repo.write({"planpost.yml": "components: [{path: 'live/*', depends_on: ['live/*']}]"})
     result = run("--base", "main")
     assert result.exit_code == 1
     assert "in a cycle" in result.stderr

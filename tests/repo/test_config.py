@@ -80,7 +80,7 @@ def test_a_bare_apply_key_turns_applying_on_with_its_defaults(text):
         ("timeout: 10", "timeout: expected a value such as 90s"),
         ("version: --help", "version: expected a value such as 1.9.8"),
         ("ignore: a/**", "ignore: expected a list"),
-        ("ignore: [**/a]", "starts with * needs quotes"),
+        ("ignore: [**/a]", "starts with * or ! needs quotes"),
         ("apply:\n\tapprovals: 1", "line 2: this is not valid YAML: it has a tab"),
         ("engine: terraform\n---\nignore: []", "line 3: a second YAML document"),
         ("- a", "expected keys and values, found a list"),

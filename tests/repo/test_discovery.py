@@ -32,7 +32,7 @@ LAYOUTS = {
         ["app/test", "envs/test"],
     ),
     "roots with misleading names": (
-        {"live/fixtures/main.tf": s3("a"), "live/examples/main.tf": s3("b"), "root-modules/a/main.tf": EMPTY_BACKEND},
+        {"live/fixtures/main.tf": s3("a"), "live/examples/main.tf": s3("b"), "root-modules/a/main.tf": s3("c")},
         ["live/examples", "live/fixtures", "root-modules/a"],
     ),
     "a root inside a root": ({"a/main.tf": s3("a"), "a/b/main.tf": s3("b")}, ["a", "a/b"]),
@@ -118,7 +118,7 @@ def entry(text):
 CLOUD = 'terraform {\n cloud {\n organization = "o"\n workspaces { %s }\n }\n}\n'
 PROBLEMS = {
     "variable file above": (entry("var_files: [../../x.tfvars]"), "outside"),
-    "absolute variable file": (entry("var_files: [/etc/passwd]"), "outside"),
+    "absolute variable file": (entry("var_files: [/../etc/passwd]"), "outside"),
     "backend file above": (entry("backend_config: [../../x]"), "outside"),
     "linked variable file": (entry("var_files: [x]") | {"bad/x": Link("../../x")}, "outside"),
     "linked automatic file": ({"bad/main.tf": "", "bad/terraform.tfvars": Link("/etc/passwd")}, "outside"),
@@ -145,7 +145,7 @@ PROBLEMS = {
         entry("execution: local") | {"bad/main.tf": CLOUD % 'tags = ["a"]'},
         "workspace_needed",
     ),
-    "terragrunt": ({"bad/main.tf": THING, "bad/terragrunt.hcl": ""}, "terragrunt"),
+    "incomplete backend": ({"bad/main.tf": EMPTY_BACKEND}, "incomplete_backend"),
     "two engines": (
         {"bad/main.tf": "", "bad/a.tofu": "", "bad/.terraform.lock.hcl": '# "terraform init"'},
         "engine_conflict",

@@ -94,9 +94,10 @@ def test_workspaces_pair_up(look):
 def test_a_cycle_is_named_and_spares_the_rest(look):
     found = look(
         {
-            "planpost.yml": "components: [{path: c, depends_on: [a]}]",
-            "a/main.tf": s3("a") + reads("b"),
-            "b/main.tf": s3("b") + reads("c"),
+            "planpost.yml": "components: [{path: a, depends_on: [b]}, {path: b, depends_on: [c]},"
+            " {path: c, depends_on: [a]}]",
+            "a/main.tf": s3("a"),
+            "b/main.tf": s3("b"),
             "c/main.tf": s3("c"),
             "own/main.tf": s3("own") + reads("own"),
         }

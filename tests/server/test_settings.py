@@ -7,6 +7,7 @@ import pytest
 
 from ghapp.demo.deployment import PLANPOST
 from ghapp.engine.processes import sandbox
+from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
 from ghapp.server import isolation, startup
 from ghapp.server.grants import combined
@@ -90,7 +91,9 @@ def test_grants_narrow_by_repository_and_path(environment):
     settings = load_settings(environment | more)
 
     def variables(repository, path):
-        return combined(grant.apply for grant in settings.grants if grant.covers(repository, path, "default")).env
+        return combined(
+            grant.apply for grant in settings.grants if grant.covers(repository, Component(name=path, path=path))
+        ).env
 
     assert variables("Acme/Infra", "prod/db") == {"ROLE": "admin", "ACCOUNT": "012"}
     assert variables("acme/infra", "dev/db") == variables("acme/web", "prod/db") == {"ROLE": "everyday"}

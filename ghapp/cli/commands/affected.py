@@ -8,6 +8,7 @@ import click
 from ghapp.cli.printing import format_option
 from ghapp.cli.selection import Selection, select, selection_options
 from ghapp.model.components import Affected
+from ghapp.model.entries import ANY_ENVIRONMENT
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import COMMENT_BYTES
 from ghapp.render.escaping import printable
@@ -50,6 +51,7 @@ def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
         "path": component.path,
         "deleted": affected.deleted,
         "reasons": affected.reasons,
+        "environment": component.environment or None,
         "workspace": component.workspace,
         "engine": component.engine,
         "depends_on": component.depends_on,
@@ -63,6 +65,8 @@ def _text(rows: list[dict[str, Any]]) -> str:
     for row in rows:
         lines.append(row["name"] + " (deleted)" * row["deleted"])
         lines += (f"  {reason}" for reason in row["reasons"])
+        if row["environment"] == ANY_ENVIRONMENT and not row["error"]:
+            lines.append("  one component for each workspace that its backend has")
         if row["downstream"]:
             lines.append(f"  downstream: {', '.join(row['downstream'])}")
     return "\n".join(map(printable, lines)) or "No component is affected."

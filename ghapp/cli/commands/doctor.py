@@ -9,6 +9,7 @@ from ghapp.server.settings import load_settings, settings_file
 from ghapp.server.setup import doctor
 from ghapp.server.setup.app_checks import AppChecks
 from ghapp.server.setup.findings import Finding, problem
+from ghapp.server.setup.tools import tools
 
 COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -46,6 +47,7 @@ def _examine() -> Iterator[tuple[str, list[Finding]]]:
                 yield check.__name__.capitalize(), _ask(check)
         yield "Database", list(doctor.database(settings))
         yield "Sandbox", list(doctor.sandbox(settings))
+        yield "Tools", list(tools(settings))
     yield "Git", list(doctor.git())
     yield "Engines", list(doctor.engines())
 

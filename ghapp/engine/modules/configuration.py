@@ -30,7 +30,8 @@ class Configuration:
         self.modules, self._engine = dict(modules), engine
         self._files = {directory: _files(directory, engine) for directory in set(modules.values())}
         self._facts = {directory: declarations(files, engine) for directory, files in self._files.items()}
-        backend = self._facts[modules[""]].backend
+        self.root_facts = self._facts[modules[""]]
+        backend = self.root_facts.backend
         self.backend = backend.type if backend else None
 
     @classmethod

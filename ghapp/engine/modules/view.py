@@ -7,9 +7,11 @@ directory. In a view that directory is private, and every relative path still le
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
+
+from ghapp.engine.files import beneath, directory
 
 _Tree = dict[str, "_Tree"]
 _ALL = "/"  # in a tree: link the entries that it does not name
@@ -33,24 +35,12 @@ class View:
                 for name in path.relative_to(self._top).parts:
                     branch = branch.setdefault(name, {_ALL: {}} if beside else {})
                 branch[_ALL] = {}
-        with ExitStack() as opened:
-            target = opened.enter_context(_directory(str(self.prefix)))
-            for name in self._top.parts[1:]:
-                target = opened.enter_context(_directory(name, target))
-            _mirror(self._top, opened.enter_context(_directory(str(self._top))), target, tree, without)
+        with directory(str(self._top)) as source, beneath(self.prefix, self.of(self._top)) as target:
+            _mirror(self._top, source, target, tree, without)
 
 
 # Everything goes through descriptors and follows no link: sandboxed code may be rearranging either side, and this
 # process can read what that code must not.
-@contextmanager
-def _directory(name: str, parent: int | None = None) -> Iterator[int]:
-    descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
 def _mirror(path: Path, source: int, target: int, tree: _Tree, without: Collection[Path]) -> None:
     with os.scandir(target) as entries:
         linked = {entry.name: entry.is_symlink() for entry in entries}
@@ -70,7 +60,7 @@ def _mirror(path: Path, source: int, target: int, tree: _Tree, without: Collecti
         if entry.is_dir():
             with suppress(FileExistsError):
                 os.mkdir(name, dir_fd=target)
-            with _directory(name, source) as inner_source, _directory(name, target) as inner_target:
+            with directory(name, source) as inner_source, directory(name, target) as inner_target:
                 _mirror(path / name, inner_source, inner_target, tree[name], without)
         elif linked.get(name, True):
             _copy(name, source, target)

@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
@@ -18,6 +18,7 @@ from typing import IO, Literal
 from ghapp.engine.processes import memory, reaper
 from ghapp.engine.processes.limits import Limit
 from ghapp.engine.processes.output import Line, Output
+from ghapp.engine.processes.pipes import pipes
 from ghapp.engine.processes.sandbox import Sandbox
 from ghapp.model.errors import PlanpostError
 
@@ -44,6 +45,17 @@ class Command:
     family: set[int] = field(default_factory=set)  # the running children whose memory counts with its own
 
 
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """The circumstances of a command that is not the engine's."""
+
+    environment: Mapping[str, str]
+    sandbox: Sandbox | None
+    spool: Path  # closed to the sandbox
+    timeout: float
+    cancel: threading.Event | None = None
+
+
 @dataclass(frozen=True)
 class Finished:
     code: int  # negative for a signal
@@ -54,7 +66,9 @@ class Finished:
 
 
 class Child:
-    def __init__(self, command: Command, stdin: IO[bytes] | int, stdout: IO[bytes] | int, stderr: IO[bytes]) -> None:
+    def __init__(
+        self, command: Command, stdin: IO[bytes] | int, stdout: IO[bytes] | int, stderr: IO[bytes] | int
+    ) -> None:
         self._durable, self._family = command.durable, command.family
         program = _locate(command)
         with ExitStack() as descriptors:
@@ -113,8 +127,12 @@ def run(
     on_line: Callable[[Line, Output], None] | None = None,
     stdin: bytes = b"",
     keep: Keep = "all",
+    piped: bool = False,
 ) -> Finished:
-    """Runs a command to its end. Output goes to files in `spool`, since a closed pipe would kill an apply."""
+    """Runs a command to its end. Output goes to files in `spool`, since a closed pipe would kill an apply.
+
+    A script that opens /dev/stderr would empty such a file, so for one that is `piped` it goes there through pipes.
+    """
     most_memory, most_output = Limit.on("memory"), Limit.on("output")
     with ExitStack() as files:
         given = files.enter_context(tempfile.TemporaryFile(dir=spool))
@@ -138,11 +156,12 @@ def run(
                 return most_output
             return most_memory if most_memory.is_passed_by(memory.used_by(command.family.copy())) else None
 
-        child = Child(command, given, out, err)
-        try:
-            stopped = _watch(child.process, command.durable, time.monotonic() + timeout, cancel, follow, passed)
-        finally:
-            child.end()
+        with pipes(given, out, err) if piped else nullcontext((given, out, err)) as streams:
+            child = Child(command, *streams)
+            try:
+                stopped = _watch(child.process, command.durable, time.monotonic() + timeout, cancel, follow, passed)
+            finally:
+                child.end()
         code = child.process.returncode
         if isinstance(stopped, Limit):
             code = code or -signal.SIGKILL  # it may have ended by itself first

@@ -75,6 +75,15 @@ class Runner:
             family=self.family,
         )
 
+    def launch(self) -> process.Launch:
+        return process.Launch(
+            environment=self.environment,
+            sandbox=self.sandbox,
+            spool=self.spool,
+            timeout=self.timeout,
+            cancel=self.cancel,
+        )
+
     def init(self, cwd: Path, *arguments: str) -> Result:
         streams = self.engine.since(opentofu="1.7", terraform="1.9")
         output = ("-json",) if streams else ()
@@ -100,7 +109,8 @@ class Runner:
         )
         if finished.stopped == "cancel" and not durable:
             raise Cancelled
-        diagnostics = self._explained(arguments[0], finished, kept.diagnostics) if finished.code else kept.diagnostics
+        name = f"{TITLES[self.engine.name]}'s {arguments[0]}"
+        diagnostics = self.explained(name, finished, kept.diagnostics) if finished.code else kept.diagnostics
         return Result(finished, diagnostics, kept.left_out, kept.state_dump)
 
     def _follow(self, kept: Stream, line: Line, output: Output) -> None:
@@ -113,8 +123,7 @@ class Runner:
         except Exception:  # a broken progress display is no reason to interrupt an apply
             _log.exception("Could not report the engine's progress")
 
-    def _explained(self, verb: str, finished: process.Finished, streamed: list[RawDiagnostic]) -> list[RawDiagnostic]:
-        name = f"{TITLES[self.engine.name]}'s {verb}"
+    def explained(self, name: str, finished: process.Finished, streamed: list[RawDiagnostic]) -> list[RawDiagnostic]:
         if finished.stopped == "timeout":
             detail = f"{name} was interrupted after {self.timeout:g} seconds. Raise `timeout` if it needs longer."
             return [events.error("Time limit reached", detail), *streamed]

@@ -21,6 +21,10 @@ _MAKE_CHAR, _MAKE_BLOCK, _TRUNCATE, _IOCTL_DEV, _RESOLVE_UNIX = 1 << 6, 1 << 11,
 _READ = _EXECUTE | _READ_FILE | _READ_DIR
 _WRITE = ~(_MAKE_CHAR | _MAKE_BLOCK)
 _ON_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV | _RESOLVE_UNIX
+# Semaphores are made there. Nothing can be listed, so what others keep there would have to be guessed.
+_SHARED_MEMORY, _REMOVE_FILE, _MAKE_FILE = Path("/dev/shm"), 1 << 5, 1 << 8
+_UNLISTED = _WRITE_FILE | _READ_FILE | _TRUNCATE | _REMOVE_FILE | _MAKE_FILE
+_PROGRAM_DIRECTORIES = ("bin", "sbin", "libexec", "dist")
 _SCOPE_SOCKETS_AND_SIGNALS = 3
 
 # Before this version of Landlock (Linux 6.2), a sandboxed process could truncate any file.
@@ -29,7 +33,7 @@ _OLDEST_ABI = 3
 # Not /etc, /usr or /opt as a whole: servers keep their keys and databases there. Never /proc, which holds
 # other processes' environments.
 _SYSTEM = (
-    *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/dev/random", "/dev/urandom", "/dev/zero"),
+    *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/opt/az", "/dev/random", "/dev/urandom", "/dev/zero"),
     *(
         f"{usr}/{name}"
         for usr in ("/usr", "/usr/local")
@@ -60,7 +64,13 @@ class Sandbox:
 
     def exposes(self, path: Path) -> bool:
         """Whether every run could read this path. A server checks its key and its database with it."""
-        return any(path.resolve().is_relative_to(root.resolve()) for root in (*_system(), *self.read, *self.write))
+        return any(
+            path.resolve().is_relative_to(root.resolve())
+            for root in (*_system(), _SHARED_MEMORY, *self.read, *self.write)
+        )
+
+    def lets_write(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(root.resolve()) for root in self.write)
 
     def ruleset(self) -> int:
         """A descriptor for the child to restrict itself with. The caller closes it."""
@@ -75,6 +85,7 @@ class Sandbox:
                 _allow(ruleset, path, _READ)
             for path in (Path(os.devnull), *self.write):
                 _allow(ruleset, path, _WRITE & handled)
+            _allow(ruleset, _SHARED_MEMORY, _UNLISTED)
         except BaseException:
             os.close(ruleset)
             raise
@@ -101,12 +112,33 @@ def _system() -> Iterator[Path]:
 
 def _installed(environ: Mapping[str, str]) -> Iterator[Path]:
     pythons = (f"{sys.prefix}/bin", f"{sys.base_prefix}/bin")
-    for folder in filter(Path.is_absolute, map(Path, dict.fromkeys((*os.get_exec_path(environ), *pythons)))):
-        yield folder
-        if folder.name == "bin":
-            yield from (folder.with_name(name) for name in ("lib", "lib64", "libexec", "pyvenv.cfg"))
+    yield from _programs((*os.get_exec_path(environ), *pythons))
     for name in TRUST_STORES:
         yield from filter(Path.is_absolute, map(Path, environ.get(name, "").split(os.pathsep)))
+
+
+@cache
+def _programs(search: tuple[str, ...]) -> list[Path]:
+    """The directories on PATH, and where their links lead: a program is often linked there from a tree of its own."""
+    folders = [*filter(Path.is_absolute, map(Path, dict.fromkeys(search)))]
+    system = tuple(f"{os.path.realpath(each)}/" for each in _SYSTEM)
+    linked = {target for folder in {each.resolve() for each in folders} for target in _linked_programs(folder)}
+    outside = [Path(target) for target in sorted(linked) if not target.startswith(system)]
+    # Any other directory could be somebody's home, so of that only the program is open.
+    folders += dict.fromkeys(each.parent if each.parent.name in _PROGRAM_DIRECTORIES else each for each in outside)
+    beside = ("lib", "lib64", "libexec", "pyvenv.cfg")
+    found = [*folders, *(folder.with_name(name) for folder in folders if folder.name == "bin" for name in beside)]
+    # Google's command line keeps a Python and its settings beside these.
+    return [*found, *(folder.parent for folder in folders if folder.parent.name == "google-cloud-sdk")]
+
+
+def _linked_programs(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            links = [entry.path for entry in entries if entry.is_symlink() and entry.is_file()]
+    except OSError:
+        return []
+    return [os.path.realpath(link) for link in links if os.access(link, os.X_OK)]
 
 
 def _allow(ruleset: int, path: Path, access: int) -> None:

@@ -32,13 +32,13 @@ def read(directory: Path) -> dict[str, Locked]:
     }
 
 
-def write(directory: Path, locks: Mapping[str, Locked]) -> None:
+def write(directory: Path, locks: Mapping[str, Locked], within: int | None = None) -> None:
     blocks = []
     for address, locked in sorted(locks.items()):
         hashes = "".join(f'    "{value}",\n' for value in sorted(locked.hashes))
         listed = f"  hashes = [\n{hashes}  ]\n" if hashes else ""
         blocks.append(f'provider "{address}" {{\n  version = "{locked.version}"\n{listed}}}\n')
-    replace_file(directory / NAME, "\n".join(blocks).encode())
+    replace_file(directory / NAME, "\n".join(blocks).encode(), within=within)
 
 
 def pin(locks: Mapping[str, Locked], versions: Mapping[str, str]) -> dict[str, Locked]:

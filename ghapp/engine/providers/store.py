@@ -20,8 +20,8 @@ from ghapp.engine.processes.runner import Runner
 from ghapp.engine.providers import lockfile
 from ghapp.engine.providers.cliconfig import CliConfig
 from ghapp.engine.providers.lockfile import Locked
-from ghapp.engine.versions import satisfies
 from ghapp.model.errors import PlanpostError
+from ghapp.model.versions import satisfies
 
 _ADDRESS = re.compile(r"[a-z0-9][a-z0-9.-]*(?::[0-9]+)?(?:/[a-z0-9][a-z0-9_-]*){2}")
 _SELECTION_LASTS = 3600  # seconds for which "the newest version" is not asked again

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ghapp.engine.backends.state import BackendSettings, local_backend, local_file
 from ghapp.engine.cache import remove
 from ghapp.engine.files import replace_file
-from ghapp.engine.state import BackendSettings, local_backend, local_file
 from ghapp.execute.attempt import Attempt
 from ghapp.lifecycle.steps import ApplyEnded
 from ghapp.model.errors import Cancelled, PlanpostError

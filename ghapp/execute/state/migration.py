@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from ghapp.engine.backends.state import local_file, recorded_backend
 from ghapp.engine.files import read_regular
 from ghapp.engine.session import Session
-from ghapp.engine.state import local_file, recorded_backend
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.earlier import earlier_state, local_state_file
 from ghapp.execute.state.backups import Backups

@@ -12,8 +12,9 @@ from ghapp.execute.state.snapshot import Snapshot
 from ghapp.execute.target import Run, Target
 from ghapp.execute.tracing.spans import Span
 from ghapp.model.changes import SENSITIVE
-from ghapp.model.components import Component
+from ghapp.model.components import Component, listing_key
 from ghapp.model.errors import PlanpostError
+from ghapp.model.notice import Notice, notice
 from ghapp.plan.redaction.redactor import Redactor
 from ghapp.render import notices
 
@@ -59,6 +60,21 @@ def _has_resources(attempt: Attempt) -> bool:
     with attempt.session(preview=True) as session:
         content = session.pull_state()
     return content is not None and Snapshot.of(content).managed > 0
+
+
+def workspaces(targets: Sequence[Target], run: Run) -> dict[str, tuple[str, ...] | Notice]:
+    """By `listing_key`."""
+
+    def ask(attempt: Attempt) -> tuple[str, ...]:
+        with attempt.session(preview=True) as session:
+            return tuple(session.workspaces())
+
+    return {
+        listing_key(target.component.path, target.component.backend_config): (
+            notice("repo.not_listed", error=str(found)[:2000]) if isinstance(found, PlanpostError) else found
+        )
+        for target, found in zip(targets, for_each(targets, run, ask), strict=True)
+    }
 
 
 def outputs(targets: Sequence[Target], run: Run) -> list[Outputs]:

@@ -104,6 +104,7 @@ def _queue(change: Change, conditions: Conditions) -> None:
 
 def _take_hold(change: Change, name: str) -> None:
     record, hold = change.record(name), _new_hold(change)
+    record = replace(record, location=record.location or queries.location(change.rows[name]))
     if record.hold is None:
         change.keep(name, replace(record, hold=hold))
     elif record.hold.pull != hold.pull:  # it passes from an earlier merge, or in an emergency
@@ -198,6 +199,7 @@ def _begin(change: Change, request: Request, name: str, fresh: ComponentReport, 
             record,
             hold=replace(hold, pull=change.state.number, stage="running"),
             last_apply=LastApply(pull=change.state.number, at=facts.now, whole=False),
+            location="" if fresh.destroy else fresh.location,
             merge=facts.branch_commit,
             generation=record.generation + 1,
         ),

@@ -26,6 +26,7 @@ def note_pull(change: Change, _: Observed | Stalled) -> None:
 def observe(change: Change, observed: Observed) -> None:
     facts, pull, earlier = change.facts, change.facts.pull, change.state.pull
     note_pull(change, observed)
+    change.set(workspaces=facts.workspaces or change.state.workspaces)
     change.set(vertices=facts.vertices, wake_numbers=change.state.wake_numbers.union(facts.earlier_merges))
     usable = pull.phase != "closed" and not facts.obstacle
     if usable:

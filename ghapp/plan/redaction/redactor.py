@@ -66,9 +66,7 @@ class Redactor:
             ledger.add_words(configured := configuration_text(plan))
             if ledger.bare:
                 ledger.common.add_code(configured)
-        ledger.add_secrets(secrets)
-        for name, value in variables.items():
-            self._sources.add_variable(name, value)
+        self.learn_environment(secrets, variables)
         self.configuration = Configuration()
         self._origins = Origins(ledger, self.configuration, self._sources)
         self._marked: set[str] = set()  # references to what holds marked values
@@ -118,6 +116,11 @@ class Redactor:
     def learn_outputs(self, outputs: Mapping[str, Any]) -> None:
         """From `output -json`."""
         self._learn_marked_outputs(output.get("value") for output in outputs.values() if output.get("sensitive"))
+
+    def learn_environment(self, secrets: Iterable[str], variables: Mapping[str, Any]) -> None:
+        self._ledger.add_secrets(secrets)
+        for name, value in variables.items():
+            self._sources.add_variable(name, value)
 
     def label_keys(self) -> None:
         """Must follow any change of `revision` before addresses are shown."""

@@ -19,7 +19,7 @@ _SAMENESS: tuple[Callable[[Component], Hashable], ...] = (
     lambda each: (each.state, each.path),
     lambda each: each.state,
     lambda each: (each.path, each.name),
-    lambda each: (each.path, each.workspace),
+    lambda each: (each.path, each.workspace, each.environment),
 )
 
 
@@ -73,13 +73,15 @@ def _pair(earlier: Sequence[Component], later: Sequence[Component]) -> dict[str,
 
 
 def _has_no_backend(component: Component) -> bool:
-    return component.backend.local_path == "terraform.tfstate"
+    return component.backend.local_path == "terraform.tfstate" and not component.unit
 
 
 def _left(component: Component, head: Survey) -> bool:
     """Whether a component that the head lacks leaves a state behind."""
     if component.path not in head.layout.configured:
         return True
+    if component.path in head.undivided or component.is_undivided:
+        return False
     was_never_a_root = _has_no_backend(component) and component.path not in head.layout.roots
     return not (component.problem or was_never_a_root or component.path in head.ignored)
 
@@ -129,7 +131,7 @@ def _reasons(before: Component, after: Component, base: Survey, head: Survey) ->
     yield from files[:_FILES_NAMED] if len(files) > _FILES_NAMED + 1 else files
     if len(files) > _FILES_NAMED + 1:
         yield f"{len(files) - _FILES_NAMED} more files changed"
-    if before.engine != after.engine or (before.versions != after.versions and not files):
+    if before.engine != after.engine or ((before.versions, before.unit) != (after.versions, after.unit) and not files):
         yield "its engine or the engine's version changed"
     entries = base.entries[before.name], head.entries[after.name]
     is_same_entry = entries[0] == replace(entries[1], path=before.path, name=before.name)
@@ -147,7 +149,7 @@ def _file_changes(before: Component, after: Component, base: Tree, head: Tree) -
     def content(tree: Tree, path: str) -> tuple[str, str] | None:
         return (tree.modes[path], tree.blob_id(path)) if path in tree.modes and path not in tree.ignored else None
 
-    old, new = set(before.inputs), set(after.inputs)
+    old, new = (set(each.inputs).difference(each.unwatched) for each in (before, after))
     arrived = new - old if before.path != after.path else set()
     moved = {path: to for path in old if (to := join(after.path, path.removeprefix(f"{before.path}/"))) in arrived}
     for path, target in sorted(moved.items()):

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ghapp.model.globs import fixed_prefix, path_matches
 from ghapp.repo.git.tree import SYMLINK, Resolved, TooLarge, Tree, join, parent
@@ -10,16 +10,20 @@ from ghapp.repo.hcl import facts as hcl
 from ghapp.repo.hcl.syntax import Form
 from ghapp.repo.hcl.values import REPOSITORY, UNKNOWN, Scope
 
-_WORD = re.compile(r"""[^\s"'`=,;:()<>|&]+""")
-_WILDCARD = re.compile(r"[*?\[{].*", re.DOTALL)
 _PROSE = re.compile(r"(?i)(readme|changelog|licen[cs]e|contributing|codeowners)(\.\w+)?|planpost\.yml")
 _STATE = re.compile(r".*\.tfstate(\.backup|\.lock\.info)?")
+
+
+def is_prose(path: str) -> bool:
+    return bool(_PROSE.fullmatch(posixpath.basename(path)))
 
 
 class Inputs:
     """Collects them. The engine resolves every relative path from the root, whichever module holds it."""
 
-    def __init__(self, tree: Tree, root: str) -> None:
+    def __init__(self, tree: Tree, root: str, foreign: Container[str] = ()) -> None:
+        """`foreign` are the files of the root's other environments, which count only where they are named."""
+        self._foreign = foreign
         self.files: set[str] = set()
         self.escapes: list[str] = []  # paths that certainly leave the repository
         self.oversized: list[str] = []
@@ -60,7 +64,7 @@ class Inputs:
             offset = 0 if start.path == "." else len(start.path)
             for path in self._tree.under(start.path):
                 if path_matches(f"{pattern}/**", f"{prefix}/{path[offset:]}"):
-                    self._add_whole(self._tree.resolve(path))
+                    self.add_whole(self._tree.resolve(path))
 
     def add_modules(self, caller: str, source: str) -> None:
         """Any module that a source could name, when only the engine can work it out."""
@@ -75,15 +79,15 @@ class Inputs:
         in_variable_files = (hcl.Mention(each, False, False) for value in assigned for each in hcl.path_like(value))
         for mention in (*scope.facts.mentions, *in_variable_files):
             for value in scope.strings(mention.expression):
-                for word in [value] if mention.is_path else _WORD.findall(value):
-                    self._add_mention(_WILDCARD.sub(UNKNOWN, word), mention)
+                for word in [value] if mention.is_path else hcl.WORD.findall(value):
+                    self._add_mention(hcl.WILDCARD.sub(UNKNOWN, word), mention)
 
     def finish(self) -> tuple[str, ...]:
         """State and ignored files are left out: they differ between checkouts, and may hold secrets."""
         if self._lost_a_path:
             for found in self._named_directories:
                 if found.path != "." and not f"{self._root}/".startswith(f"{found.path}/"):
-                    self._add_whole(found)
+                    self.add_whole(found)
         files = self.files - self._tree.ignored
         return tuple(sorted(path for path in files if not _STATE.fullmatch(path) and "/.terraform/" not in f"/{path}"))
 
@@ -91,7 +95,7 @@ class Inputs:
         paths = scope.strings(call.parts[0])
         if call.kind == "fileset":
             patterns = scope.strings(call.parts[-1])
-            paths = [f"{path}/{_WILDCARD.sub(UNKNOWN, pattern)}" for path in paths for pattern in patterns]
+            paths = [f"{path}/{hcl.WILDCARD.sub(UNKNOWN, pattern)}" for path in paths for pattern in patterns]
         for path in paths:
             if UNKNOWN in path:
                 self._add_computed(path)
@@ -121,7 +125,7 @@ class Inputs:
             self.add(found)
         elif found and found.path in self._tree.directories and (mention.is_path or "/" in start):
             if mention.consumed:
-                self._add_whole(found)
+                self.add_whole(found)
             else:
                 self._named_directories.append(found)
 
@@ -129,9 +133,9 @@ class Inputs:
         start = path.partition(UNKNOWN)[0]
         self._lost_a_path |= not start
         if found := self._locate(start[: start.rfind("/") + 1]):
-            self._add_whole(found)
+            self.add_whole(found)
 
-    def _add_whole(self, found: Resolved) -> None:
+    def add_whole(self, found: Resolved) -> None:
         pending = [found]
         while pending:
             found = pending.pop()
@@ -147,8 +151,8 @@ class Inputs:
     def _content(self, directory: str) -> Iterator[str]:
         """A computed path that starts in a module's directory is not after the README beside the code."""
         for path in self._tree.under(directory):
-            is_prose = _PROSE.fullmatch(posixpath.basename(path))
-            if not (is_prose and hcl.configuration_files(self._tree.directories[parent(path)], None)):
+            is_about_code = is_prose(path) and hcl.configuration_files(self._tree.directories[parent(path)], None)
+            if not (is_about_code or path in self._foreign):
                 yield path
 
     def _locate(self, path: str) -> Resolved | None:

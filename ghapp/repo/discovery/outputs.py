@@ -11,6 +11,6 @@ def sensitive_outputs(component: Component, trees: Iterable[Tree]) -> dict[str, 
     """For each output that it declares. Its state may be of any of these trees, so each one counts."""
     found: dict[str, bool] = {}
     for tree in trees:
-        facts = Modules(tree).at(component.path, component.engine).facts
+        facts = Modules(tree).at((component.unit and component.unit.module) or component.path, component.engine).facts
         found |= {name: found.get(name) or name in facts.sensitive_outputs for name in facts.outputs}
     return found

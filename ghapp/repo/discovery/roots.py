@@ -4,8 +4,9 @@ import re
 from typing import NamedTuple
 
 from ghapp.repo.discovery.modules import Modules
-from ghapp.repo.git.tree import GENERATED, join, parent
+from ghapp.repo.git.tree import is_generated, join, parent
 from ghapp.repo.hcl.values import Scope
+from ghapp.repo.terragrunt.units import Units
 
 _LIBRARY = re.compile(r"(?i)(?!root)(.*[-_.])?modules|_?module")
 _EXAMPLES = re.compile(r"(?i)_?examples?|samples?|wrappers")
@@ -19,29 +20,53 @@ class Layout(NamedTuple):
     roots: frozenset[str]
 
 
-def discover(modules: Modules) -> Layout:
+def discover(modules: Modules, units: Units) -> Layout:
     directories = [
         directory
         for directory in modules.tree.directories
-        if GENERATED.isdisjoint(directory.split("/")) and modules.at(directory).files
+        if not is_generated(directory) and modules.at(directory).files
     ]
-    called: set[str] = set()
+    called = set(units.modules)
     borrowed: set[str] = set()
     for directory in directories:
         module = modules.at(directory)
         scope = Scope(facts=module.facts, directory=directory, root=directory, workspace="default")
         called |= {call.target.path for call in modules.local_calls(scope) if call.target.path} - {directory}
         borrowed.update(file.path for file in module.files.values() if file.path and parent(file.path) != directory)
-    placed = [directory for directory in directories if _could_be_root(modules, directory, directory in called)]
+    plain = (each for each in directories if not (units.paths and _is_left_to_terragrunt(modules, each, units)))
+    placed = [directory for directory in plain if _could_be_root(modules, directory, directory in called)]
     with_backend = {directory for directory in placed if modules.at(directory).facts.backend}
     among_roots = set(map(parent, with_backend))
+    live = {path for path in units.paths if not _is_sample(path)}
     roots = (
         directory
         for directory in placed
         if not _only_lends_files(modules, directory, borrowed, bool(with_backend))
-        and not (with_backend and parent(directory) not in among_roots and _awaits_a_caller(modules, directory))
+        and not (
+            (with_backend or live) and parent(directory) not in among_roots and _awaits_a_caller(modules, directory)
+        )
     )
-    return Layout(frozenset(directories), frozenset(called), frozenset(roots))
+    return Layout(units.paths.union(directories), frozenset(called), frozenset({*roots, *live}))
+
+
+def _is_left_to_terragrunt(modules: Modules, directory: str, units: Units) -> bool:
+    """A unit's own code, or a module whose backend a unit would fill in."""
+    backend = modules.at(directory).facts.backend
+    has_file = units.files.unit_file(directory) is not None
+    return (
+        has_file
+        or directory in units.modules
+        or (backend is not None and not backend.arguments and _is_bare(modules, directory))
+    )
+
+
+def _is_bare(modules: Modules, directory: str) -> bool:
+    return not any(path.endswith((".tfvars", ".tfvars.json", "backend")) for path in modules.tree.under(directory))
+
+
+def _is_sample(unit: str) -> bool:
+    names = unit.split("/")
+    return any(name.startswith("{{") or _FIXTURES.fullmatch(name) or name.lstrip("_") == "examples" for name in names)
 
 
 def _could_be_root(modules: Modules, directory: str, called: bool) -> bool:

@@ -10,6 +10,21 @@ from ghapp.repo.hcl.values import REPOSITORY, UNKNOWN, Value, text
 
 Settings = Mapping[str, Value]
 
+_NAMING = re.compile(r"(?i)(state|name|id|path|project|workspace|env)\w*=")
+_NO_CREDENTIAL = re.compile(
+    rf"{_NAMING.pattern}|(?![^=]*(token|secret|pass|sig|auth|credential|expire|(api|access).?key)|x-|s\w\w?=|code=)."
+)
+# The settings that a backend takes from nowhere but the configuration.
+_REQUIRED = {
+    **dict.fromkeys(("cos", "gcs", "oss"), ("bucket",)),
+    "azurerm": ("storage_account_name", "container_name", "key"),
+    "consul": ("path",),
+    "kubernetes": ("secret_suffix",),
+    "oci": ("bucket", "namespace"),
+    "remote": ("organization", "workspaces"),
+    "s3": ("bucket", "key"),
+}
+
 
 class Location(NamedTuple):
     """Holds only what identifies a state, and never a credential. Any part may contain UNKNOWN."""
@@ -57,6 +72,10 @@ def locate(backend: str, settings: Settings, workspace: str, root: str) -> Locat
     return Location(backend, UNKNOWN, UNKNOWN)
 
 
+def missing(backend: str, settings: Settings) -> list[str]:
+    return [name for name in _REQUIRED.get(backend, ()) if not settings.get(name)]
+
+
 def local_path(settings: Settings, workspace: str) -> str:
     if workspace == "default":
         return text(settings.get("path") or "terraform.tfstate")
@@ -81,10 +100,10 @@ def _nested(settings: Settings, name: str) -> Settings:
     return value if isinstance(value, dict) else {}
 
 
-def _url(address: str) -> str:
-    """Without its scheme, user, password, or any parameter that could be a credential."""
+def _url(address: str, parameters: re.Pattern[str] = _NAMING) -> str:
+    """Without its scheme, user and password, and with only these parameters."""
     place, _, query = re.sub(r"^(\w+://)?([^/]*@)?", "", address).partition("?")
-    kept = [pair for pair in query.split("&") if re.match(r"(?i)(state|name|id|path|project|workspace|env)\w*=", pair)]
+    kept = filter(parameters.match, query.split("&"))
     return "&".join([place.rstrip("/"), *sorted(kept)])
 
 
@@ -92,6 +111,10 @@ def _database(connection: str) -> str:
     if "://" in connection or UNKNOWN in connection:
         return _url(connection)
     return " ".join(sorted(re.findall(r"\b(?:host|port|dbname)=\S+", connection))) or UNKNOWN
+
+
+def _table(name: str) -> str:
+    return "" if name == "states" else f".{name}"
 
 
 def _object(*parts: str) -> str:
@@ -107,7 +130,7 @@ _OTHERS: dict[str, Callable[[Callable[..., str], str], tuple[str, ...]]] = {
     "consul": lambda get, ws: ("", get("path") + (ws and f"-env:{ws}"), _url(get("address", ""))),
     "cos": lambda get, ws: (get("bucket"), _object(get("prefix", ""), ws, get("key", "terraform.tfstate"))),
     "gcs": lambda get, ws: (get("bucket"), _object(get("prefix", ""), f"{ws or 'default'}.tfstate")),
-    "http": lambda get, ws: ("", _object(_url(get("address")), ws)),
+    "http": lambda get, ws: ("", _object(_url(get("address"), _NO_CREDENTIAL), ws)),
     "kubernetes": lambda get, ws: (
         get("namespace", "default"),
         f"tfstate-{ws or 'default'}-{get('secret_suffix')}",
@@ -118,5 +141,8 @@ _OTHERS: dict[str, Callable[[Callable[..., str], str], tuple[str, ...]]] = {
         _object(ws and get("workspace_key_prefix", "tf-state-env"), ws, get("key", "terraform.tfstate")),
     ),
     "oss": lambda get, ws: (get("bucket"), _object(get("prefix", "env:"), ws, get("key", "terraform.tfstate"))),
-    "pg": lambda get, ws: (_database(get("conn_str")), _object(get("schema_name", "terraform_remote_state"), ws)),
+    "pg": lambda get, ws: (
+        _database(get("conn_str")),
+        _object(get("schema_name", "terraform_remote_state") + _table(get("table_name", "states")), ws),
+    ),
 }

@@ -1,15 +1,24 @@
 """The engine and the versions of it that a repository names for a root."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ghapp.model.settings import EngineName
+from ghapp.model.settings import EngineName, Tool
+from ghapp.model.versions import is_at_least
 from ghapp.repo.git.tree import Tree, join, parent
 
 LOCK_FILE = ".terraform.lock.hcl"
+LANGUAGE_BLOCK_SINCE = "1.12"
 
-_VERSION_FILES: dict[str, EngineName] = {".opentofu-version": "opentofu", ".terraform-version": "terraform"}
-_TOOL = re.compile(r"^[ \t]*(opentofu|tofu|terraform)[ \t]+([^\s#]+)", re.MULTILINE)
+_TOOLS: dict[str, Tool] = {
+    "opentofu": "opentofu",
+    "tofu": "opentofu",
+    "terraform": "terraform",
+    "terragrunt": "terragrunt",
+}
+_ENGINES: tuple[EngineName, ...] = ("opentofu", "terraform")
+# A line of .tool-versions, or of mise.toml.
+_PIN = re.compile(rf"""^[ \t]*"?({"|".join(_TOOLS)})"?[ \t=]+["']?([^\s#"']+)""", re.MULTILINE)
 
 
 def named_engine(tree: Tree, root: str) -> EngineName | None:
@@ -18,17 +27,18 @@ def named_engine(tree: Tree, root: str) -> EngineName | None:
         return locked
     if has_tofu_files(tree, root):
         return "opentofu"
-    nearest = next((pins for pins in _pins(tree, root) if pins), {})
-    return next(iter(nearest)) if len(nearest) == 1 else None
+    named = ([engine for engine in _ENGINES if engine in pins] for pins in _pins(tree, root))
+    nearest = next(filter(None, named), [])
+    return nearest[0] if len(nearest) == 1 else None
 
 
 def has_tofu_files(tree: Tree, root: str) -> bool:
     return any(name.endswith((".tofu", ".tofu.json")) and name[0] != "." for name in tree.directories.get(root, ()))
 
 
-def pinned_version(tree: Tree, root: str, engine: EngineName | None) -> str | None:
+def pinned_version(tree: Tree, root: str, tool: Tool | None) -> str | None:
     """From the nearest version file. Words such as `latest` leave the choice to `required_version`."""
-    pin = next((pins[engine] for pins in _pins(tree, root) if engine in pins), "")
+    pin = next((pins[tool] for pins in _pins(tree, root) if tool in pins), "")
     return constraint(pin) if re.fullmatch(r"v?\d+\.\d+(\.\d+(-[\w.]+)?)?", pin) else None
 
 
@@ -38,15 +48,21 @@ def constraint(version: str) -> str:
     return f"~> {version}.0" if re.fullmatch(r"\d+(\.\d+)?", version) else version
 
 
-def _pins(tree: Tree, directory: str) -> Iterator[dict[EngineName, str]]:
+def leaves_required_version_to_terraform(constraints: Iterable[str]) -> bool:
+    """Whether they rule out every OpenTofu that heeds `required_version` in a .tf file."""
+    return any(is_at_least(each, LANGUAGE_BLOCK_SINCE) for each in constraints)
+
+
+def _pins(tree: Tree, directory: str) -> Iterator[dict[Tool, str]]:
     """What each directory pins, from this one up to the repository root."""
     while True:
-        pins: dict[EngineName, str] = {}
-        if tools := _file(tree, directory, ".tool-versions"):
-            pins |= tree.parsed(tools, _tools)
-        for name, engine in _VERSION_FILES.items():
+        pins: dict[Tool, str] = {}
+        for name in (".mise.toml", "mise.toml", ".tool-versions"):
             if file := _file(tree, directory, name):
-                pins[engine] = tree.parsed(file, _word)
+                pins |= tree.parsed(file, _tools)
+        for tool in dict.fromkeys(_TOOLS.values()):
+            if file := _file(tree, directory, f".{tool}-version"):
+                pins[tool] = tree.parsed(file, _word)
         yield pins
         if directory == ".":
             return
@@ -70,6 +86,5 @@ def _word(data: bytes) -> str:
     return found[1] if found else ""
 
 
-def _tools(data: bytes) -> dict[EngineName, str]:
-    pins = _TOOL.findall(data.decode("utf-8-sig", "replace"))
-    return {"terraform" if tool == "terraform" else "opentofu": version for tool, version in pins}
+def _tools(data: bytes) -> dict[Tool, str]:
+    return {_TOOLS[tool]: version for tool, version in _PIN.findall(data.decode("utf-8-sig", "replace"))}

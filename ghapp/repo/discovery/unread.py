@@ -2,13 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from ghapp.model.globs import path_matches
 from ghapp.model.notice import Notice, notice
+from ghapp.repo.discovery.environments import SAMPLE
 from ghapp.repo.discovery.modules import Modules
 from ghapp.repo.discovery.survey import Survey
-from ghapp.repo.git.tree import GENERATED, parent
+from ghapp.repo.git.tree import is_generated, parent
+from ghapp.repo.terragrunt.files import Files
 
 MOST_NAMED = 10
 
@@ -18,31 +20,40 @@ _KINDS = re.compile(
     r"|(?P<terragrunt>terragrunt(\.stack)?\.hcl)"
     r"|(?P<root>.*\.(tf|tofu)(\.json)?)"
 )
-_SAMPLE = re.compile(r"(?i)(.*[-_.])?(example|sample|template)[-_.].*")
 
 
 def unread(base: Survey, head: Survey, ignore: Sequence[str] = ()) -> tuple[Notice, ...]:
     """`ignore` is the default branch's. The change's own counts too: here it can take no component out of a plan."""
-    changed = dict(_changed(base, head))
-    if not changed:
-        return ()
-    read = {path for each in (*head.components, *head.disabled) for path in each.inputs}
-    globs, modules = (*ignore, *head.config.ignore), Modules(head.tree)
-    left = (path for path in sorted(changed.keys() - read) if not _is_ignored(path, globs))
-    with head.tree.batch():
-        found = [said for path in left if (said := _remedy(path, changed[path], head, modules))]
+    old, new = base.tree, head.tree
+    changed = (
+        path for path in filter(_kind, new.modes) if path not in old.modes or old.blob_id(path) != new.blob_id(path)
+    )
+    found = unread_files(head, changed, ignore)
     more = [notice("repo.more_unread", count=len(found) - MOST_NAMED)] if len(found) > MOST_NAMED else []
     return (*found[:MOST_NAMED], *more)
 
 
-def _changed(base: Survey, head: Survey) -> Iterator[tuple[str, str]]:
-    """A file that is deleted needs no entry."""
-    old, new = base.tree, head.tree
-    for path in new.modes:
-        kind = _KINDS.fullmatch(path.rpartition("/")[2])
-        is_code = kind and path not in new.ignored and GENERATED.isdisjoint(path.split("/"))
-        if kind and is_code and (path not in old.modes or old.blob_id(path) != new.blob_id(path)):
-            yield path, str(kind.lastgroup)
+def unread_files(head: Survey, paths: Iterable[str], ignore: Sequence[str] = ()) -> list[Notice]:
+    kinds = {path: kind for path in paths if (kind := _kind(path)) and path not in head.tree.ignored}
+    read = {path for each in (*head.components, *head.disabled) for path in each.inputs} if kinds else set()
+    globs, modules = (*ignore, *head.config.ignore), Modules(head.tree)
+    left = (path for path in sorted(kinds.keys() - read) if not _is_ignored(path, globs))
+    with head.tree.batch():
+        return [said for path in left if (said := _remedy(path, kinds[path], head, modules))]
+
+
+def _kind(path: str) -> str | None:
+    found = _KINDS.fullmatch(path.rpartition("/")[2])
+    return found.lastgroup if found and not is_generated(path) else None
+
+
+def home_of(path: str, found: Survey, modules: Modules) -> str | None:
+    """The nearest root or module that a file lies in. A directory that only lends declarations is neither."""
+    while path != ".":
+        facts = modules.at(path := parent(path)).facts
+        if path in found.paths or facts.resource_types or facts.calls:
+            return path
+    return None
 
 
 def _is_ignored(path: str, globs: Sequence[str]) -> bool:
@@ -51,20 +62,23 @@ def _is_ignored(path: str, globs: Sequence[str]) -> bool:
 
 def _remedy(path: str, kind: str, head: Survey, modules: Modules) -> Notice | None:
     """None for a module that nothing calls yet, for a module's examples and tests, and for a file to copy from."""
-    home = parent(path)
-    while home != "." and home not in head.layout.configured:
-        home = parent(home)
-    roots = {each.path for each in (*head.components, *head.disabled)}
-    backend = modules.at(home).facts.backend
+    home = parent(path) if kind == "root" else home_of(path, head, modules)
+    roots = head.paths
+    backend = modules.at(home or ".").facts.backend
     if kind == "terragrunt":
-        return None if parent(path) in roots else notice("repo.unread_terragrunt", path=path)
+        # One that is written for a stack to fill in is like a module that nothing calls yet.
+        return (
+            None
+            if Files(head.tree).awaits_values(path)
+            else notice("repo.unread_terragrunt", path=path, root=parent(path))
+        )
     if kind == "root":
         is_missed = home not in roots and backend and backend.arguments
         return notice("repo.unread_root", path=path, root=home) if is_missed else None
     name = posixpath.basename(path)
-    if _SAMPLE.fullmatch(name) or (home in head.layout.configured and home not in roots):
+    if SAMPLE.fullmatch(name) or (home and home not in roots):
         return None
-    likely = [home] if home in roots else [each for each in roots if posixpath.basename(each) == name.partition(".")[0]]
+    likely = [home] if home else [each for each in roots if posixpath.basename(each) == name.partition(".")[0]]
     root = likely[0] if len(likely) == 1 else None
     file = posixpath.relpath(path, root) if root else path
     return notice("repo.unread_values", path=path, key=kind, root=root, file=file)

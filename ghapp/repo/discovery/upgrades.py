@@ -50,6 +50,8 @@ def _locked(component: Component, tree: Tree) -> dict[str, str | None]:
 def _pins(component: Component, tree: Tree, locked: dict[str, str | None]) -> Pins:
     engine = f"{_ENGINES[component.engine]} {', '.join(dict.fromkeys(component.versions))}".strip()
     pins: Pins = {("engine", "", None): _Pin(engine or None)}
+    if component.unit and component.unit.source.isprintable():
+        pins["module", "terraform.source", None] = _module_pin({"source": component.unit.source.partition(" ")[0]})
     modules = Modules(tree)
     for directory in sorted({parent(file) for file in component.inputs if file.endswith((".tf", ".tofu", ".json"))}):
         where = None if directory == component.path else directory

@@ -81,13 +81,13 @@ def run(
                     f"git {args[0]} gave more than {MAX_OUTPUT_BYTES >> 20} MiB, the most that Planpost reads."
                 )
         errors.seek(0)
-        said = _without_credentials(errors.read().decode(errors="replace"), env)
+        said = without_credentials(errors.read().decode(errors="replace"), env)
     if process.returncode not in ok:
         raise GitError(f"git {args[0]} failed: {said}")
     return subprocess.CompletedProcess(args, process.returncode, output, said.encode())
 
 
-def _without_credentials(message: str, env: Mapping[str, str]) -> str:
+def without_credentials(message: str, env: Mapping[str, str]) -> str:
     for value in env.values():
         if header := re.search(r"(?i)authorization:.*?(\S+)\s*$", value):
             message = message.replace(header[1], "***")

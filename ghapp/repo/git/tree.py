@@ -6,7 +6,7 @@ import posixpath
 import stat
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from operator import itemgetter
@@ -20,7 +20,11 @@ from ghapp.repo.git import command
 from ghapp.repo.git.command import Blobs
 
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
-GENERATED = frozenset({".git", ".terraform", ".terragrunt-cache", ".external_modules", ".venv", "node_modules"})
+TERRAGRUNT_CACHE = ".terragrunt-cache-planpost"
+GENERATED = frozenset(
+    {".git", ".terraform", ".external_modules", ".venv", "node_modules"}
+    | {".terragrunt-cache", ".terragrunt-stack", TERRAGRUNT_CACHE}
+)
 MAX_FILE_BYTES = 32 << 20
 _MAX_LINKS = 40
 _MAX_FILES_OUTSIDE_GIT = 200_000
@@ -45,6 +49,10 @@ def join(directory: str, name: str) -> str:
 
 def parent(path: str) -> str:
     return path.rpartition("/")[0] or "."
+
+
+def is_generated(path: str) -> bool:
+    return not GENERATED.isdisjoint(path.split("/"))
 
 
 class Tree(ABC):
@@ -81,17 +89,16 @@ class Tree(ABC):
                 if self.is_file(path) and (data := self._content(path)) is not None and b"\0" not in data:
                     yield data.decode("utf-8-sig", "replace")
 
-    def first_lfs_pointer(self, paths: Iterable[str]) -> str | None:
-        """A file of which Git holds only a pointer, so that the engine would read the pointer for the content."""
+    def lfs_pointers(self, paths: Iterable[str]) -> Iterator[str]:
+        """The files of which Git holds only a pointer, so that the engine would read the pointer for the content."""
         for path in paths if self._uses_lfs else ():
             with suppress(TooLarge):
                 if self.is_file(path) and self._parsed(path, _is_lfs_pointer):
-                    return path
-        return None
+                    yield path
 
-    def is_empty_submodule(self, path: str) -> bool:
-        """A commit's checkout has an empty directory in place of each submodule."""
-        return self.modes.get(path) == SUBMODULE
+    def unfetched(self, paths: Collection[str]) -> Iterator[str]:
+        """The submodules and LFS files that the user has yet to fetch. Planpost fetches those of a commit itself."""
+        return iter(())
 
     @cached_property
     def _uses_lfs(self) -> bool:
@@ -207,8 +214,12 @@ class WorkingTree(Tree):
         modes |= {path: mode for path in on_disk if (mode := _mode(root / path))}
         super().__init__({path: mode for path, mode in modes.items() if _is_plain(path)}, Blobs(root), ignored)
 
-    def is_empty_submodule(self, path: str) -> bool:
-        return super().is_empty_submodule(path) and not any((self.root / path).glob("*"))
+    def unfetched(self, paths: Collection[str]) -> Iterator[str]:
+        yield from (path for path in paths if self.modes[path] == SUBMODULE and not any((self.root / path).glob("*")))
+        for path in paths if self._uses_lfs else ():
+            # Not through the cache of parsed files: a pointer and its content have one id here.
+            if self.is_file(path) and _is_lfs_pointer(self._content(path) or b""):
+                yield path
 
     def blob_id(self, path: str) -> str:
         if path not in self._ids:

@@ -46,6 +46,7 @@ _NESTED = {
     "backend": ("workspaces",),
     "cloud": ("workspaces",),
     "check": ("data",),
+    "language": ("compatible_with",),
 }
 
 

@@ -15,6 +15,10 @@ from ghapp.repo.hcl.syntax import INDEX, OBJECT, OTHER, TEMPLATE, Expression, Fo
 
 Arguments = dict[str, Expression]
 
+AUTOMATIC_VARIABLES = re.compile(r"(terraform|[^/]*\.auto)\.tfvars(\.json)?")
+WORD = re.compile(r"""[^\s"'`=,;:()<>|&]+""")  # of a command line
+WILDCARD = re.compile(r"[*?\[{].*", re.DOTALL)
+
 _FILE_FUNCTION = re.compile(r"templatefile|file(exists|set|base64|md5|sha1|(base64)?sha(256|512))?")
 _CONFIGURATION = re.compile(r"[^.].*\.(tf|tofu)(\.json)?", re.DOTALL)
 _OVERRIDE = re.compile(r"(.*_)?override\.(tf|tofu)(\.json)?", re.DOTALL)
@@ -60,6 +64,8 @@ class Facts:
     required_providers: dict[str, Requirement] = field(default_factory=dict)  # by local name
     configured_providers: set[tuple[str, str | None]] = field(default_factory=set)  # local name and `version`
     required_versions: list[str] = field(default_factory=list)
+    opentofu_versions: list[str] = field(default_factory=list)  # what binds OpenTofu from 1.12 in their place
+    has_language_block: bool = False
     backend: BackendBlock | None = None
     calls: dict[str, Arguments] = field(default_factory=dict)  # module blocks by name
     variables: dict[str, Arguments] = field(default_factory=dict)  # with `default`, if there is one
@@ -126,6 +132,8 @@ def merge(files: Mapping[str, Facts], engine: EngineName | None) -> Facts:
         if file.required_versions and _OVERRIDE.fullmatch(name):
             module.required_versions.clear()
         module.required_versions += file.required_versions
+        module.opentofu_versions += file.opentofu_versions + (file.required_versions if ".tofu" in name else [])
+        module.has_language_block |= file.has_language_block
         module.backend = file.backend or module.backend
         module.calls |= {key: module.calls.get(key, {}) | each for key, each in file.calls.items()}
         module.variables |= {key: module.variables.get(key, {}) | each for key, each in file.variables.items()}
@@ -167,14 +175,14 @@ def _declarations(data: bytes, is_json: bool) -> Facts:
 
 def _hcl_values(data: bytes) -> Arguments:
     try:
-        return {} if b"\0" in data else _arguments(parse_hcl(data))
+        return {} if b"\0" in data else arguments_of(parse_hcl(data))
     except RecursionError:
         return {}
 
 
 def _json_values(data: bytes) -> Arguments:
     try:
-        return _arguments(parse_json(data, blocks=False))
+        return arguments_of(parse_json(data, blocks=False))
     except RecursionError:
         return {}
 
@@ -217,6 +225,10 @@ def _declare(facts: Facts, block: Block) -> None:
             _declare_settings(facts, block)
         case "resource" | "data" | "ephemeral" | "action", (kind, name):
             _declare_resource(facts, block, kind, name)
+        case "language", _:
+            facts.has_language_block = True
+            stated = (inner.attributes.get("opentofu") for inner in block.blocks if inner.type == "compatible_with")
+            facts.opentofu_versions += filter(None, (literal(each.expression()) for each in stated if each))
         case "check", _:
             for inner in block.blocks:
                 _declare(facts, inner)
@@ -234,7 +246,7 @@ def _declare_resource(facts: Facts, block: Block, kind: str, name: str) -> None:
             if inner.type == "lifecycle" and (setting := inner.attributes.get("prevent_destroy")):
                 facts.prevent_destroy[f"{kind}.{name}"] = PreventDestroy(setting.expression(), setting.line())
     elif block.type == "data" and kind in ("terraform_remote_state", "tfe_outputs"):
-        facts.state_readers[kind, name] = _arguments(block)
+        facts.state_readers[kind, name] = arguments_of(block)
 
 
 def _declare_names(facts: Facts, block: Block) -> None:
@@ -243,7 +255,7 @@ def _declare_names(facts: Facts, block: Block) -> None:
             version = block.attributes.get("version")
             facts.configured_providers.add((name, literal(version.expression()) if version else None))
         case "module", (name,):
-            facts.calls[name] = _arguments(block)
+            facts.calls[name] = arguments_of(block)
         case "variable", (name,):
             default = block.attributes.get("default")
             facts.variables[name] = {"default": default.expression()} if default else {}
@@ -252,7 +264,7 @@ def _declare_names(facts: Facts, block: Block) -> None:
             if (sensitive := block.attributes.get("sensitive")) and sensitive.expression() != "false":
                 facts.sensitive_outputs.add(name)
         case "locals", _:
-            facts.locals |= _arguments(block)
+            facts.locals |= arguments_of(block)
         case "moved", _ if {"from", "to"} <= block.attributes.keys():
             old, new = (_address(block.attributes[end]) for end in ("from", "to"))
             facts.moves += [(old, new)] if old != new else []
@@ -268,9 +280,9 @@ def _declare_settings(facts: Facts, block: Block) -> None:
         facts.required_versions.append(version)
     for inner in block.blocks:
         if inner.type == "required_providers":
-            facts.required_providers |= {name: _requirement(value) for name, value in _arguments(inner).items()}
+            facts.required_providers |= {name: _requirement(value) for name, value in arguments_of(inner).items()}
         elif inner.type in ("backend", "cloud"):
-            facts.backend = BackendBlock(inner.labels[0] if inner.labels else inner.type, _arguments(inner))
+            facts.backend = BackendBlock(inner.labels[0] if inner.labels else inner.type, arguments_of(inner))
 
 
 def _requirement(value: Expression) -> Requirement:
@@ -284,9 +296,9 @@ def literal(expression: Expression | None) -> str | None:
     return expression if isinstance(expression, str) else None
 
 
-def _arguments(block: Block) -> Arguments:
+def arguments_of(block: Block) -> Arguments:
     nested: Arguments = {
-        inner.type: Form(OBJECT, tuple(part for pair in _arguments(inner).items() for part in pair))
+        inner.type: Form(OBJECT, tuple(part for pair in arguments_of(inner).items() for part in pair))
         for inner in block.blocks
     }
     return nested | {name: attribute.expression() for name, attribute in block.attributes.items()}
@@ -314,12 +326,12 @@ def _scan(facts: Facts, block: Block, top: Block) -> None:
         _scan(facts, inner, top)
 
 
-def _is_file_call(form: Form) -> bool:
+def is_file_call(form: Form) -> bool:
     return bool(form.parts and _FILE_FUNCTION.fullmatch(form.kind))
 
 
 def _file_calls(expression: Expression) -> Iterator[Form]:
-    return (each for each in walk(expression) if isinstance(each, Form) and _is_file_call(each))
+    return (each for each in walk(expression) if isinstance(each, Form) and is_file_call(each))
 
 
 def path_like(expression: Expression) -> Iterator[Expression]:
@@ -331,7 +343,7 @@ def path_like(expression: Expression) -> Iterator[Expression]:
         if expression.kind in (TEMPLATE, "format", "join") and any(map(_could_separate, walk(expression))):
             yield expression
         if expression.kind != TEMPLATE:
-            for part in expression.parts[_is_file_call(expression) :]:
+            for part in expression.parts[is_file_call(expression) :]:
                 yield from path_like(part)
 
 

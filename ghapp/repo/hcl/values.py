@@ -1,9 +1,12 @@
 """Works out what an expression could be, from literals, locals, variables and a few functions."""
 
+import glob
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import translate
+from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
@@ -141,6 +144,12 @@ class Scope:
 
 def text(value: Value | None) -> str:
     return value if isinstance(value, str) else UNKNOWN
+
+
+@lru_cache(maxsize=4096)
+def matcher(pattern: str) -> re.Pattern[str]:
+    """Matches every string that a partly unknown one could be."""
+    return re.compile(translate("*".join(map(glob.escape, pattern.split(UNKNOWN)))))
 
 
 def _distinct(values: Iterable[Value]) -> list[Value]:

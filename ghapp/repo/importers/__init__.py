@@ -1,1 +1,1 @@
-"""Other tools' configuration, converted to planpost.yml."""
+"""Writes a first planpost.yml, from a repository's layout or from another tool's configuration."""

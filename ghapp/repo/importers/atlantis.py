@@ -10,19 +10,26 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import is_glob, path_matches
-from ghapp.model.settings import EngineName
+from ghapp.model.settings import EngineName, Entry
 from ghapp.render.escaping import printable
 from ghapp.repo import config, document
 from ghapp.repo.discovery import toolchain
 from ghapp.repo.discovery.modules import Modules
 from ghapp.repo.discovery.roots import discover
 from ghapp.repo.git.tree import Tree, join
+from ghapp.repo.importers import writing
 from ghapp.repo.importers.atlantis_workflow import Workflow, read_workflow
+from ghapp.repo.importers.compaction import Written, compact, uses_environment
+from ghapp.repo.importers.layouts import environment_in
+from ghapp.repo.terragrunt.units import Units
 
 _COVERED_REQUIREMENTS = ("approved", "mergeable", "undiverged")
+# What is inferred anyway. As an input it would make one environment's variable file select them all.
+_INFERRED = re.compile(r"(\./|\*\*/)?(\*+\.(tf|tofu|tfvars)(\*|\.json)?|\.terraform\.lock\.hcl|terragrunt\.hcl)")
 _INSTEAD = {
     "automerge": "set apply.automerge when you turn applying on",
     "branch": "Planpost plans pull requests into any branch, and applies those into the default branch",
@@ -95,8 +102,10 @@ def convert(data: bytes, source: str, tree: Tree) -> Conversion:
         *_unlisted_roots(file, tree, [*paths, *ignore]),
     )
     left_out = list(map(printable, notes))
-    text = _write({"ignore": ignore, "components": entries}, left_out)
     try:
+        parsed = config.parse(msgspec.json.encode({"components": entries})).components
+        counts = Counter(paths)
+        text = _write([_labelled(each, counts[each.path]) for each in parsed], ignore, left_out, tree)
         config.parse(text.encode())
     except PlanpostError as error:
         raise PlanpostError(f"Nothing was written, because {source} would give an invalid {error}") from None
@@ -200,7 +209,7 @@ def _inputs(path: str, patterns: list[str], notes: list[str]) -> list[str]:
             )
         elif from_root.split("/")[0] == "..":
             notes.append(f"autoplan.when_modified: {pattern} is outside the repository")
-        else:
+        elif not _INFERRED.fullmatch(pattern):
             inputs.append(from_root)
     return list(dict.fromkeys(inputs))
 
@@ -216,28 +225,31 @@ def _add_order(projects: list[Project], entries: list[dict[str, Any]]) -> None:
     for group in sorted({project.execution_order_group for project in projects}):
         members = [entry for each, entry in zip(projects, entries, strict=True) if each.execution_order_group == group]
         for entry in members if earlier else ():
-            wanted = list(dict.fromkeys([*earlier, *entry.get("depends_on", ())]))
-            # YAML writes one shared list once, under an anchor, which pays only for a long one.
-            entry["depends_on"] = earlier if wanted == earlier and len(earlier) > 5 else wanted
+            entry["depends_on"] = list(dict.fromkeys([*earlier, *entry.get("depends_on", ())]))
         earlier = [entry.get("name", entry["path"]) for entry in members]
 
 
 def _unlisted_roots(file: File, tree: Tree, covered: list[str]) -> Iterator[str]:
     if file.autodiscover.mode == "disabled" or (file.projects and file.autodiscover.mode != "enabled"):
         globs = list(filter(is_glob, covered))
-        roots = discover(Modules(tree)).roots.difference(covered)
+        roots = discover(Modules(tree), Units(tree)).roots.difference(covered)
         if unlisted := sorted(root for root in roots if not any(path_matches(each, root) for each in globs)):
             yield f"projects: Planpost also plans these unlisted roots, unless you `ignore` them: {', '.join(unlisted)}"
 
 
-class _Dumper(yaml.SafeDumper):
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)
-
-
-def _write(settings: dict[str, Any], left_out: list[str]) -> str:
+def _write(entries: list[Entry], ignore: list[str], left_out: list[str], tree: Tree) -> str:
     comments = ["Imported from Atlantis. Planpost only plans until this file has an `apply:` key."]
     comments += ["Not carried over:", *(f"- {note}" for note in left_out)] if left_out else []
-    kept = {key: value for key, value in settings.items() if value}
-    body = yaml.dump(kept, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
-    return "".join(f"# {comment}\n" for comment in comments) + (body if kept else "")
+    layout = discover(Modules(tree), Units(tree))
+    return writing.text({"ignore": ignore}, compact(list(map(Written, entries)), layout, tree), comments)
+
+
+def _labelled(entry: Entry, projects_there: int) -> Entry:
+    """A project is one environment of its root where its workspace or one of its files says so."""
+    files = (each for each in (*entry.var_files[::-1], *entry.backend_config) if "=" not in each)
+    labels = filter(None, (*(each for each in entry.workspaces if each != "default"), *map(environment_in, files)))
+    label = next((each for each in labels if re.fullmatch(r"\w[\w.-]*", each)), "")
+    labelled = replace(entry, environments=(label,))
+    if entry.name in (f"{entry.path}:{label}", None) and (projects_there > 1) == bool(entry.name):
+        labelled = replace(labelled, name=None) if entry.name else entry
+    return labelled if label and uses_environment(labelled) and label in (labelled.name or label) else entry

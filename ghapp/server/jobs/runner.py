@@ -210,6 +210,7 @@ class Runner:
         workspace = Workspace(
             clone=clone,
             fetch=partial(fetch, github, clone),
+            origin=github.origin,
             scratch=self._scratch,
             digest_key=derive_key(settings.secret_key, f"digest {site.id}"),
             access=isolation.access_for(settings, self._app, site),

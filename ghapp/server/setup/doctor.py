@@ -11,8 +11,9 @@ from sqlalchemy import Engine, inspect, make_url
 from sqlalchemy.exc import DBAPIError
 
 from ghapp.engine.cache import cache_directory
-from ghapp.engine.install import PROGRAMS, TITLES, installed_engines
+from ghapp.engine.install import ENGINES, OLDEST, TITLES, installed
 from ghapp.model.errors import PlanpostError
+from ghapp.model.versions import release
 from ghapp.server import isolation
 from ghapp.server.settings import Settings
 from ghapp.server.setup.findings import Finding, fine, problem, warning
@@ -99,13 +100,15 @@ def git() -> Iterator[Finding]:
 
 def engines() -> Iterator[Finding]:
     try:
-        installed = [engine for name in PROGRAMS for engine in installed_engines(name)]
+        programs = [(name, each.version) for name in TITLES for each in installed(name)]
     except PlanpostError as error:
         yield problem("The engines cannot be listed.", str(error))
         return
-    found = dict.fromkeys(f"{TITLES[engine.name]} {engine.version}" for engine in installed)
-    if found:
-        yield fine(f"{', '.join(found)}.")
+    usable = [(name, version) for name, version in programs if release(version) >= release(OLDEST[name])]
+    for name, version in sorted(set(programs) - set(usable)):
+        yield warning(f"{TITLES[name]} {version} is too old, and is passed over.", f"Install {OLDEST[name]} or newer.")
+    if any(name in ENGINES for name, _ in usable):
+        yield fine(", ".join(dict.fromkeys(f"{TITLES[name]} {version}" for name, version in usable)) + ".")
     else:
         yield warning(
             "Neither tofu nor terraform is installed, so the first plan will download one from conda-forge.",

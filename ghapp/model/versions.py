@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ghapp.model.errors import PlanpostError
@@ -45,6 +45,38 @@ def satisfies(version: str, constraints: Iterable[str]) -> bool:
     if candidate.prerelease and wanted and not any(term.operator == "=" for term in wanted):
         return False
     return all(_holds(candidate, term) for term in wanted)
+
+
+def is_at_least(constraint: str, version: str) -> bool:
+    """Whether it admits nothing older. One that cannot be read is left for `terms` to report."""
+    try:
+        return any(
+            each.operator in ("=", ">=", ">", "~>") and each.release >= release(version) for each in terms(constraint)
+        )
+    except PlanpostError:
+        return False
+
+
+def is_older(wanted: Iterable[Term], version: str) -> bool:
+    """Whether the terms admit only what is older than this."""
+    oldest = Term("=", release(version), "")
+    return any(
+        each.operator in ("=", "~>", "<", "<=") and each.release <= oldest.release and not _holds(oldest, each)
+        for each in wanted
+    )
+
+
+def nearest(versions: Iterable[str], constraints: Sequence[str]) -> str:
+    """In the same minor series if there is any: the oldest that is no older than was asked, or else the newest.
+
+    An engine cannot be trusted with a state that a newer one has written.
+    """
+    wanted = [term for constraint in constraints for term in terms(constraint)]
+    floor = max((each.release for each in wanted if each.operator not in ("<", "<=", "!=")), default=(0, 0, 0))
+    ordered = sorted(versions, key=release)
+    same_series = [each for each in ordered if release(each)[:2] == floor[:2]]
+    candidates = same_series or ordered
+    return next((each for each in candidates if release(each) >= floor), candidates[-1])
 
 
 def _holds(candidate: Term, term: Term) -> bool:

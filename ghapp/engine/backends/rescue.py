@@ -10,7 +10,7 @@ import msgspec
 
 from ghapp.engine.files import read_regular
 
-_NAME = "errored.tfstate"
+ERRORED = "errored.tfstate"
 
 
 class _Dump(msgspec.Struct):
@@ -20,7 +20,7 @@ class _Dump(msgspec.Struct):
 @contextmanager
 def room_for_errored_state(root: Path) -> Iterator[None]:
     """Moves an earlier file aside, since the engine would overwrite it, and back if no new one takes its name."""
-    file, aside = root / _NAME, root / f"errored.{time.time_ns()}.tfstate"
+    file, aside = root / ERRORED, root / f"errored.{time.time_ns()}.tfstate"
     earlier = os.path.lexists(file)
     if earlier:
         file.rename(aside)
@@ -35,4 +35,4 @@ def errored_state(root: Path, dump: bytes | None) -> bytes | None:
     """An engine that cannot write the file either, as on a full disk, prints the state among its events."""
     with suppress(ValueError):
         return msgspec.json.encode(msgspec.json.decode(dump or b"", type=_Dump).state)
-    return read_regular(root / _NAME)
+    return read_regular(root / ERRORED)

@@ -1,17 +1,27 @@
 """What can be told of state and backends without the engine."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from ghapp.engine.events import EngineError, RawDiagnostic, error, errors
 from ghapp.engine.files import read_regular
+from ghapp.repo.git.tree import TERRAGRUNT_CACHE
 
 # One backend type with its settings: {"s3": {"bucket": …}}.
 BackendSettings = dict[str, dict[str, Any]]
 
 LOCAL_NAMES = ("terraform.tfstate", "terraform.tfstate.d")
+LOCAL_FILES = (*LOCAL_NAMES, "terraform.tfstate.backup")
+# Where a workspace has no state, these store a blank one as soon as they are read.
+WRITE_WHEN_READ = ("azurerm", "gcs", "kubernetes")
+
+_FAILED_TO_LOCK = re.compile(
+    r'writing "gs://[^"]*\.tflock" failed|failed to lock azure state|lock-tfstate-|resource "leases"'
+)
 
 
 class _Outline(msgspec.Struct):
@@ -42,6 +52,21 @@ def was_written(state: bytes) -> bool:
     return bool(outline.serial > 1 or outline.resources or outline.outputs)
 
 
+def is_missing(diagnostics: Iterable[RawDiagnostic]) -> bool:
+    """Whether a command that takes no lock of its own failed in the attempt to store a blank state."""
+    texts = (" ".join(f"{each['summary']} {each['detail']}".split()) for each in errors(diagnostics))
+    return any(map(_FAILED_TO_LOCK.search, texts))
+
+
+def workspaces_in(listed: bytes) -> list[str]:
+    """From `workspace list`."""
+    return [
+        found[1]
+        for line in listed.decode(errors="replace").splitlines()
+        if (found := re.fullmatch(r"[* ] (\S+)", line))
+    ]
+
+
 def has_resources(state: bytes | None) -> bool:
     return bool(_outline(state).resources)
 
@@ -66,3 +91,12 @@ def recorded_backend(root: Path) -> BackendSettings | None:
     except ValueError:
         return None
     return {backend.type: {name: value for name, value in backend.config.items() if value is not None}}
+
+
+def refuse_cached(file: Path | None, unit: str) -> None:
+    if file and TERRAGRUNT_CACHE in file.resolve().parts:
+        detail = (
+            f"{unit} has no backend, or a local one with a relative path, so its state is in a directory that "
+            "Terragrunt may delete, and that Planpost does not read. Give it a remote_state block."
+        )
+        raise EngineError([error("The state would be in Terragrunt's cache", detail)])

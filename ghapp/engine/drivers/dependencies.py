@@ -1,0 +1,143 @@
+"""The outputs that a unit gets of its dependencies, and the check that none of them is a mock."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ghapp.engine.events import LACKS_OUTPUT, RawDiagnostic, error
+from ghapp.model.components import Component
+from ghapp.model.outputs import Assumption, Outputs, dependency_address
+from ghapp.plan.document import decode
+from ghapp.plan.redaction.marks import scalars
+
+
+class Dependencies:
+    """Directories are from the top of the repository."""
+
+    def __init__(self, component: Component, checkout: Path, assumptions: Sequence[Assumption]) -> None:
+        self._component, self._checkout = component, checkout
+        self._assumed = {each.reading.directory: each for each in assumptions if each.reading.is_dependency}
+        self._given: dict[tuple[str, str], Outputs] = {}
+
+    def directory(self, path: str) -> str:
+        """`path` is absolute, or from the unit. It may be that of a unit's file."""
+        whole = (self._checkout / self._component.path / path).resolve()
+        return os.path.relpath(whole.parent if whole.name.endswith((".hcl", ".hcl.json")) else whole, self._checkout)
+
+    def outputs(self, directory: str, workspace: str, read: Callable[[], Outputs]) -> Outputs:
+        """Read once, so that a plan and its apply get the same."""
+        if (directory, workspace) not in self._given:
+            assumed = self._assumed.get(directory)
+            found = {} if assumed and assumed.new else read()
+            for name, planned in assumed.outputs.items() if assumed else ():
+                sensitive = found.pop(name, {}).get("sensitive", False)
+                if planned:
+                    found[name] = {"value": decode(planned.value), "type": decode(planned.type), "sensitive": sensitive}
+            self._given[directory, workspace] = found
+        return self._given[directory, workspace]
+
+    def missing(self, said: str) -> list[RawDiagnostic]:
+        """The outputs whose absence would explain why Terragrunt failed, having `said` this."""
+        found = []
+        for (directory, _), outputs in self._given.items():
+            used = self._used(directory)
+            if not outputs and "no outputs" in said and self._reads(directory):
+                found += [_lack(directory, name) for name in used or [None]]
+            else:
+                quoted = said.split('attribute named "')[1:] if self._reads(directory) else ()
+                names = {each.partition('"')[0] for each in quoted}
+                found += [_lack(directory, name) for name in names - outputs.keys() if used is None or name in used]
+        return found
+
+    def faults(self, rendered: Mapping[str, Any]) -> list[RawDiagnostic]:
+        """`rendered` is the unit's configuration, as Terragrunt has worked it out with these outputs."""
+        given = set(scalars([rendered.get(key) for key in ("inputs", "generate", "remote_state", "terraform")]))
+        own = (rendered.get("dependency") or {}).values()
+        found = [fault for block in (*own, *_blocks(rendered.get("locals"))) for fault in self._mocks(block, given)]
+        ordered = (rendered.get("dependencies") or {}).get("paths") or ()
+        needed = map(
+            self.directory, (*(block["config_path"] for block in own if block.get("enabled") is not False), *ordered)
+        )
+        unit = self._component.unit
+        return found + [_unforeseen(each) for each in dict.fromkeys(needed) if unit and each not in unit.needs]
+
+    def _mocks(self, block: Mapping[str, Any], given: set[str]) -> Iterator[RawDiagnostic]:
+        mocks, directory = block.get("mock_outputs"), self._meant(str(block.get("config_path")))
+        if not isinstance(mocks, dict):
+            return
+        if block.get("enabled") is False or block.get("skip"):
+            # These stand for a unit that is left out. An empty one is a default, and one that goes nowhere is harmless.
+            for name, value in mocks.items():
+                if any(
+                    text in each for text in filter(None, scalars(value)) if isinstance(text, str) for each in given
+                ):
+                    yield _mocked(directory, name)
+            return
+        real = {
+            name: each["value"]
+            for (at, _), outputs in self._given.items()
+            if at == directory
+            for name, each in outputs.items()
+        }
+        merging = block.get("mock_outputs_merge_strategy_with_state") or (
+            "shallow" if block.get("mock_outputs_merge_with_state") else "no_merge"
+        )
+        used = self._used(directory)
+        for name, value in mocks.items() if not real or merging != "no_merge" else ():
+            is_filled = name not in real or (merging == "deep_map_only" and _adds_to(value, real[name]))
+            if is_filled and (used is None or name in used):
+                yield _lack(directory, name, within=name in real)
+
+    def _meant(self, written: str) -> str:
+        """A block in a file that the unit only reads has its path from that file."""
+        read, tail = [at for at, _ in self._given], "/" + posixpath.normpath(written).replace("../", "")
+        exact = self.directory(written)
+        return exact if exact in read else next((each for each in read if f"/{each}".endswith(tail)), exact)
+
+    def _reads(self, directory: str) -> bool:
+        return self._component.unit is not None and directory in self._component.unit.needs
+
+    def _used(self, directory: str) -> tuple[str, ...] | None:
+        readings = [each for each in self._component.readings if each.address == dependency_address(directory)]
+        if not readings or any(each.outputs is None for each in readings):
+            return None
+        return tuple(name for each in readings for name in each.outputs or ())
+
+
+def _blocks(value: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(value, dict) and {"config_path", "mock_outputs"} <= value.keys():
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _blocks(each)
+
+
+def _adds_to(mock: Any, real: Any) -> bool:
+    is_map = isinstance(mock, dict) and isinstance(real, dict)
+    return is_map and any(key not in real or _adds_to(each, real[key]) for key, each in mock.items())
+
+
+def _lack(directory: str, output: str | None, within: bool = False) -> RawDiagnostic:
+    what = (
+        f"lacks a part of the output {output}" if within else f"has no output {output}" if output else "has no outputs"
+    )
+    detail = f"{directory} {what}, and Planpost never plans with mock_outputs. Apply that unit first."
+    return error(LACKS_OUTPUT, detail) | {"lack": (dependency_address(directory), output, within)}
+
+
+def _mocked(directory: str, output: str) -> RawDiagnostic:
+    detail = (
+        f"The dependency on {directory} is disabled or has skip_outputs, so the mock value of {output} would be "
+        "applied. Give the real value in `inputs`, or let the unit read its dependency."
+    )
+    return error("A mock output reaches the plan", detail)
+
+
+def _unforeseen(directory: str) -> RawDiagnostic:
+    detail = (
+        f"The unit depends on {directory}, which only Terragrunt could work out, so the two would not run in order. "
+        "Add that to its depends_on in planpost.yml."
+    )
+    return error("A dependency is missing from planpost.yml", detail)
