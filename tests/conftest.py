@@ -20,7 +20,10 @@ def isolated_environment(tmp_path_factory):
     """The pinned engines, a private cache, and none of the developer's own Terraform, cloud or Git settings."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("TF_", "AWS_", "OTEL_", "GITHUB_", "PLANPOST_")) and name != "PLANPOST_TEST_TOOLS":
+            if (
+                name.startswith(("TF_", "TG_", "AWS_", "OTEL_", "GITHUB_", "PLANPOST_"))
+                and name != "PLANPOST_TEST_TOOLS"
+            ):
                 patch.delenv(name)
         for name, value in tools.OFFLINE.items():
             patch.setenv(name, value)

@@ -20,7 +20,7 @@ from ghapp.engine.cache import remove
 from ghapp.engine.downloads import GitAccess
 from ghapp.engine.drivers.driver import Driver, Invocation, Outcome, PlainRoot, Verb, Work
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
-from ghapp.engine.install import Engine
+from ghapp.engine.install import Engine, Program
 from ghapp.engine.planning import PlanRun, plan_plainly, plan_through_relay
 from ghapp.engine.processes import process
 from ghapp.engine.processes.environment import unsteered, whole_number
@@ -86,7 +86,7 @@ class Session:
         variables: Mapping[str, str] = {},
         sandbox: Sandbox | None = None,
         downloads: GitAccess = _NO_ACCESS,
-        terragrunt: Path | None = None,
+        terragrunt: Program | None = None,
         disposable: bool = False,
         providers: Mapping[str, str] | None = None,
         backend: BackendSettings | None = None,

@@ -84,7 +84,7 @@ class Attempt:
             variables=self._variables,
             sandbox=target.sandbox,
             downloads=target.downloads,
-            terragrunt=find("terragrunt", component.unit.versions, self._announce).path if component.unit else None,
+            terragrunt=find("terragrunt", component.unit.versions, self._announce) if component.unit else None,
             disposable=self.run.disposable_checkout or checkout.is_relative_to(scratch.resolve()),
             providers=pinned.providers if pinned else None,
             backend=backend,

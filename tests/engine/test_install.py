@@ -120,7 +120,7 @@ def test_missing_version_is_installed_once_announced_and_works(tofu, cache):
 
 
 def test_version_that_nobody_has_is_a_clear_error(cache):
-    with pytest.raises(PlanpostError, match=r"OpenTofu >= 99 is not installed, and conda-forge has only some versions"):
+    with pytest.raises(PlanpostError, match=r"OpenTofu >= 99 is neither installed .* nearest .* is 1\.\d+\.\d+\. "):
         find_engine("opentofu", [">= 99"], print)
 
 

@@ -19,6 +19,7 @@ VERSIONS = {
     "kubernetes-client": "1.34",
     "kubernetes-server": "1.34.3",
     "nodejs": "22",
+    "openssh": "10.2p1",
     "opentofu": "1.11.5",
     "postgresql": "18",
     "terraform": "1.15.5",
@@ -32,6 +33,7 @@ VERSIONS = {
     "terraform-provider-null": "3.3.0",
     "terraform-provider-random": "3.9.0",
     "terraform-provider-tls": "4.3.0",
+    "terragrunt": "1.0.6",
 }
 
 # Keeps the engines and the AWS provider from contacting anything beyond loopback.
@@ -63,8 +65,9 @@ def program(package, name=None):
 
 
 def engines_path():
-    """A PATH that starts with the pinned tofu and terraform."""
-    return os.pathsep.join([str(prefix("opentofu") / "bin"), str(prefix("terraform") / "bin"), os.environ["PATH"]])
+    """A PATH that starts with the pinned tofu, terraform and terragrunt."""
+    folders = (str(prefix(name) / "bin") for name in ("opentofu", "terraform", "terragrunt"))
+    return os.pathsep.join([*folders, os.environ["PATH"]])
 
 
 def cli_config(directory, *providers):

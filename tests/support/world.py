@@ -70,7 +70,8 @@ class World:
     def start(self, *roots, config=APPLYING, files=None, engine="tofu", owner="acme"):
         """Creates the repository, and applies these roots as a team would have before it installed Planpost."""
         tree = {path: text for root in roots for path, text in root.items()} | (files or {})
-        self.apply_by_hand(*roots, files=tree, engine=engine)
+        if roots:
+            self.apply_by_hand(*roots, files=tree, engine=engine)
         tree |= {"README.md": "Infrastructure\n"} | ({} if config is None else {"planpost.yml": config})
         self.repo = self.hub.create_repository(f"{owner}/{self.name}", tree)
         return self.repo

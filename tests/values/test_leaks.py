@@ -131,7 +131,7 @@ def test_hidden_value_is_hidden_in_all_text(stack, engine, tmp_path):
 def test_values_made_by_an_apply_stay_out_of_its_errors(stack, tmp_path):
     (tmp_path / "late.json").write_text('{"v": "porcupine"}')
     late = external("late", tmp_path / "late.json").replace("}\n", "  depends_on = [random_pet.x]\n}\n")
-    generated = 'resource "random_pet" "x" {\n  length = 1\n}\nresource "random_password" "x" {\n  length = 20\n}\n'
+    generated = 'resource "random_pet" "x" {\n  length = 2\n}\nresource "random_password" "x" {\n  length = 20\n}\n'
     values = "${random_pet.x.id} ${nonsensitive(base64encode(random_password.x.result))} ${data.external.late.result.v}"
     code = providers("external", "random") + generated + late + thing("x", extra=runs(f"echo {values}; exit 1"))
     repo = stack({"app/main.tf": code})

@@ -28,8 +28,13 @@ class Symlink:
     target: str
 
 
+@dataclass(frozen=True)
+class Submodule:
+    commit: str
+
+
 # None deletes a file or directory. A file that starts with `#!` is executable.
-Files = Mapping[str, str | bytes | Symlink | None]
+Files = Mapping[str, str | bytes | Symlink | Submodule | None]
 
 
 class Conflict(Exception):
@@ -157,10 +162,12 @@ def _data(content: bytes) -> bytes:
     return b"data %d\n%s\n" % (len(content), content)
 
 
-def _file_change(path: str, content: str | bytes | Symlink | None) -> bytes:
+def _file_change(path: str, content: str | bytes | Symlink | Submodule | None) -> bytes:
     quoted = b'"%s"' % b"".join(b"\\%03o" % byte for byte in path.encode())
     if content is None:
         return b"D %s\n" % quoted
+    if isinstance(content, Submodule):
+        return b"M 160000 %s %s\n" % (content.commit.encode(), quoted)
     if isinstance(content, Symlink):
         return b"M 120000 inline %s\n%s" % (quoted, _data(content.target.encode()))
     data = content.encode() if isinstance(content, str) else content

@@ -29,6 +29,7 @@ class Repository:
         self.parent: Repository | None = None
         self.collaborators = dict(collaborators)  # login to read, triage, write, maintain or admin
         self.git = GitStore(hub.directory / "git" / f"{self.id}.git", default_branch)
+        self.large_files: dict[str, bytes] = {}  # in Git LFS, by SHA-256
         self.branches: dict[str, str] = {}
         self.numbered: dict[int, Issue] = {}  # issues and pull requests share their numbers
         self.check_runs: list[CheckRun] = []

@@ -1,24 +1,25 @@
 """Reads a backend through a root that has nothing else in it, so with no module, no provider and no write."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from ghapp.engine.backends import state
-from ghapp.engine.backends.settings import configured, literals, state_only
+from ghapp.engine.backends import readonly, state
+from ghapp.engine.backends.settings import Configured, configured, literals, state_only
 from ghapp.engine.cache import Entry, key, remove
 from ghapp.engine.drivers.driver import Invocation
 from ghapp.engine.events import EngineError
 from ghapp.engine.files import read_regular, replace_file
 from ghapp.engine.modules.view import View, highest_listable
 from ghapp.engine.processes.runner import Result, Runner
+from ghapp.engine.providers import lockfile
+from ghapp.model.outputs import Outputs
 from ghapp.repo.hcl.facts import configuration_files, declarations
-
-Command = Callable[..., Result]  # takes the arguments, and `workspace`
 
 
 class StateReader:
@@ -40,74 +41,106 @@ class StateReader:
         )
 
     def has_state(self) -> bool:
-        """True if it cannot be told, which leaves the error to the command that needs the state."""
+        """Of a backend that writes when it is read. True if that cannot be told, so that the error comes later."""
         workspace, environment = self._given.workspace, self._runner.environment
         cluster = sorted(each for each in environment.items() if each[0].startswith("KUBE") or "ENDPOINT" in each[0])
         seen = Entry("probes", key(self.backend, workspace, cluster))  # states are seldom deleted
-        if seen.path.exists():
-            return True
-        with suppress(EngineError), self._initialised() as (command, initialising):
-            if (
-                workspace in _listed(command)
-                if workspace != "default"
-                else not state.is_missing(initialising.diagnostics)
-            ):
+        with suppress(EngineError):
+            if not seen.path.exists():
+                with self._opened() as root:
+                    if not (root.has_default() if workspace == "default" else workspace in root.workspaces()):
+                        return False
                 seen.remember(lambda: b"exists")
-                return True
-            return False
         return True
 
     def workspaces(self) -> list[str]:
-        """`default` always exists, so it counts only if it has resources."""
-        with self._initialised() as (command, initialising):
-            named = [each for each in _listed(command) if each != "default"]
-            pulled = None if state.is_missing(initialising.diagnostics) else command("state", "pull")
-            return ["default"] * bool(pulled and pulled.ok and state.has_resources(pulled.document())) + named
+        """`default` is always listed, so it counts only if it has resources."""
+        with self._opened() as root:
+            named = [each for each in root.workspaces() if each != "default"]
+            is_used = root.has_default() and state.has_resources(root.read("default", "state", "pull"))
+            return ["default"] * is_used + named
 
-    def outputs(self) -> dict[str, dict[str, Any]]:
-        workspace = self._given.workspace
-        with self._initialised() as (command, initialising):
-            exists = (
-                workspace in _listed(command)
-                if workspace != "default"
-                else not state.is_missing(initialising.diagnostics)
-            )
-            printed = command("output", "-json", workspace=workspace).document() if exists else b""
-            return msgspec.json.decode(printed or b"{}", type=dict[str, dict[str, Any]])
+    def outputs(self) -> Outputs:
+        workspace, writes = self._given.workspace, self.backend.type in state.WRITE_WHEN_READ
+        if writes and not self.has_state():
+            return {}
+        with self._opened() as root:
+            exists = writes or workspace == "default" or workspace in root.workspaces()
+            return msgspec.json.decode((exists and root.read(workspace, "output", "-json")) or b"{}", type=Outputs)
 
     @contextmanager
-    def _initialised(self) -> Iterator[tuple[Command, Result]]:
-        from ghapp.engine.backends.readonly import read_only  # slow to load, and seldom needed
-
+    def _opened(self) -> Iterator["_Root"]:
         runner, given = self._runner, self._given
         private = Path(tempfile.mkdtemp(dir=runner.spool))
         view = View(private / "view", self._checkout if runner.sandbox else highest_listable(self._checkout))
-        directory = view.of(given.root)
-        hidden = {given.root / name for name in (*self._names, ".terraform", ".terraform.lock.hcl", ".git", "tests")}
+        hidden = {given.root / name for name in (*self._names, ".terraform", lockfile.NAME, ".git", "tests")}
         hidden.update(given.root.glob("*.t*test.*"))
-        is_static = runner.engine.since(opentofu="1.8", terraform="99")
-        variables = given.variables if is_static else ()
-        try:
+        is_static = runner.engine.name == "opentofu" and runner.engine.since(opentofu="1.8", terraform="0")
+        with ExitStack() as undo:
+            undo.callback(remove, private)
+            # A backend's first `init` would move local state into it.
             view.open([given.root], hidden | {given.root / name for name in state.LOCAL_FILES})
             for name, code in self._code.items():
-                replace_file(directory / name.removesuffix(".json"), state_only(name, code, is_static))
-            with read_only(self.backend, runner.environment, private) as (options, environment):
-                runner = runner.plus(environment, write=[private])
-
-                def command(*arguments: str, workspace: str = "default") -> Result:
-                    selecting = runner.plus({"TF_WORKSPACE": workspace} if workspace != "default" else {})
-                    return selecting.run(directory, *arguments, "-no-color", *variables)
-
-                settings = (f"-backend-config={each}" for each in (*given.backend_config, *options))
-                # It fails on the providers that the state names, but only after it has recorded the backend.
-                initialising = runner.init(directory, f"-plugin-dir={private}", *settings, *variables)
-                if not state.recorded_backend(directory):
-                    initialising.checked()
-                view.open([given.root], hidden)
-                yield command, initialising
-        finally:
-            remove(private)
+                replace_file(view.of(given.root) / name.removesuffix(".json"), state_only(name, code, is_static))
+            yield _Root(
+                runner=runner.plus(write=[private]),
+                directory=view.of(given.root),
+                private=private,
+                backend=self.backend,
+                options=[f"-backend-config={each}" for each in given.backend_config],
+                variables=given.variables if is_static else (),
+                show_local_state=lambda: view.open([given.root], hidden),
+                undo=undo,
+            )
 
 
-def _listed(command: Command) -> list[str]:
-    return state.workspaces_in(command("workspace", "list").checked())
+@dataclass(kw_only=True)
+class _Root:
+    runner: Runner
+    directory: Path
+    private: Path
+    backend: Configured
+    options: list[str]
+    variables: Sequence[str]
+    show_local_state: Callable[[], None]
+    undo: ExitStack
+
+    def workspaces(self) -> list[str]:
+        return state.workspaces_in(self._run(self._guarded[0], "workspace", "list").checked())
+
+    def has_default(self) -> bool:
+        runner, first = self._guarded
+        if self.backend.type == "kubernetes" and (options := readonly.for_selector(self.backend, first)):
+            first = self._init(runner, options)
+        return not state.is_missing(first.diagnostics)
+
+    def read(self, workspace: str, *arguments: str) -> bytes:
+        """Of a workspace that exists."""
+        runner = self.runner.plus({} if workspace == "default" else {"TF_WORKSPACE": workspace})
+        if self.backend.type in state.WRITE_WHEN_READ:
+            self._init(runner, [])
+        else:
+            _ = self._guarded
+        return self._run(runner, *arguments).document()
+
+    @cached_property
+    def _guarded(self) -> tuple[Runner, Result]:
+        """Initialised for the default workspace."""
+        guard = readonly.read_only(self.backend, self.runner.environment, self.private)
+        options, environment = self.undo.enter_context(guard)
+        runner = self.runner.plus(environment)
+        return runner, self._init(runner, options)
+
+    def _init(self, runner: Runner, settings: Iterable[str]) -> Result:
+        """It fails on the providers that a state names, but only after it has recorded the backend."""
+        remove(self.directory / ".terraform")
+        options = (*self.options, *(f"-backend-config={each}" for each in settings), *self.variables)
+        result = runner.init(self.directory, f"-plugin-dir={self.private}", *options)
+        if self.backend.type == "local":
+            self.show_local_state()
+        elif not state.recorded_backend(self.directory):
+            result.checked()
+        return result
+
+    def _run(self, runner: Runner, *arguments: str) -> Result:
+        return runner.run(self.directory, *arguments, "-no-color", *self.variables)

@@ -3,28 +3,18 @@
 Each takes a lock and stores a blank state where it finds none, and no option turns that off.
 """
 
-import select
-import socket
-import ssl
+import json
 import sys
-import threading
-from base64 import b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from ghapp.engine.backends.settings import Configured
+from ghapp.engine.backends.state import WRITE_WHEN_READ
 from ghapp.engine.files import read_regular
-from ghapp.engine.network import proxy_for, web_client
+from ghapp.engine.processes.runner import Result
 from ghapp.repo.hcl.values import UNKNOWN, text
-
-_BLOB_DOMAINS = (".blob.core.windows.net", ".blob.core.usgovcloudapi.net", ".blob.core.chinacloudapi.cn")
-_OF_THE_CONNECTION = ("host", "connection", "content-length", "transfer-encoding", "date", "server")
-_SECONDS = 60
 
 
 @contextmanager
@@ -32,20 +22,25 @@ def read_only(
     backend: Configured, environment: Mapping[str, str], private: Path
 ) -> Iterator[tuple[list[str], dict[str, str]]]:
     """The backend settings and the variables under which a write fails before it has changed anything."""
+    if backend.type not in WRITE_WHEN_READ:
+        yield [], {}
+        return
+    from ghapp.engine.backends import proxy  # slow to load
+
     endpoint = _storage_endpoint(backend, environment)
     if backend.type == "kubernetes":
         yield ['labels={"planpost"="not a valid label"}'], {}  # so the server refuses whatever would be made
     elif backend.type == "gcs" and UNKNOWN not in endpoint:
         parts = urlsplit(endpoint)
-        with _serving(environment, f"{parts.scheme}://{parts.netloc}", None) as address:
+        with proxy.serving(environment, f"{parts.scheme}://{parts.netloc}") as address:
             yield [f"storage_custom_endpoint={address}{parts.path}"], {}
     elif backend.type == "azurerm" and sys.platform == "linux":  # elsewhere the engine trusts only the system
         # Its endpoint cannot be set, so the way there is.
-        context, certificate = _identity(private)
+        context, certificate = proxy.identity(private)
         trusted = read_regular(Path(environment.get("SSL_CERT_FILE", "")), follow=True) or b""
         pems = [each for each in trusted.split(b"-----BEGIN ") if each.startswith(b"CERTIFICATE-----")]
         (private / "trusted.pem").write_bytes(b"-----BEGIN ".join([certificate, *pems]))
-        with _serving(environment, "", context) as address:
+        with proxy.serving(environment, context=context) as address:
             yield (
                 [],
                 {
@@ -60,109 +55,15 @@ def read_only(
         yield [], {}
 
 
+def for_selector(backend: Configured, first: Result) -> list[str]:
+    """Terraform finds a cluster's state by its labels, so the bad label also stopped the read. A bad name does not."""
+    suffix = text(backend.settings.get("secret_suffix"))
+    if UNKNOWN in suffix or not any("found '<'" in each["summary"] for each in first.diagnostics):
+        return []
+    return [f"labels={json.dumps({'tfstateSecretSuffix': suffix})}", "secret_suffix=NOT_A_VALID_NAME"]
+
+
 def _storage_endpoint(backend: Configured, environment: Mapping[str, str]) -> str:
     variables = (environment.get(f"GOOGLE_{each}STORAGE_CUSTOM_ENDPOINT") for each in ("BACKEND_", ""))
     default = UNKNOWN if environment.get("STORAGE_EMULATOR_HOST") else "https://storage.googleapis.com/storage/v1/"
     return text(backend.settings.get("storage_custom_endpoint") or next(filter(None, variables), default))
-
-
-@contextmanager
-def _serving(environment: Mapping[str, str], origin: str, context: ssl.SSLContext | None) -> Iterator[str]:
-    members = {"environment": environment, "origin": origin, "context": context}
-    with ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), members)) as server:
-        server.handle_error = lambda request, client_address: None  # type: ignore[method-assign]
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    environment: Mapping[str, str]
-    origin: str
-    context: ssl.SSLContext | None
-
-    def do_GET(self) -> None:
-        headers = {name: value for name, value in self.headers.items() if name.lower() not in _OF_THE_CONNECTION}
-        url = self.origin + (self.path if self.origin and self.path.startswith("/") else "!")
-        try:
-            with web_client(self.environment, url) as client:
-                client.headers.clear()
-                answer = client.request(
-                    self.command, url, headers=headers, stream=True, allow_redirects=False, timeout=_SECONDS
-                )
-                body = answer.raw.read()
-        except (OSError, ValueError) as error:
-            self.send_error(400, explain=str(error))  # not one that the engine would retry for ever
-            return
-        self.send_response(answer.status_code)
-        for name, value in answer.headers.items():
-            if name.lower() not in _OF_THE_CONNECTION:
-                self.send_header(name, value)
-        self.send_header("Content-Length", answer.headers.get("Content-Length", str(len(body))))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def do_PUT(self) -> None:
-        self.send_error(403, "A preview does not write")
-
-    do_HEAD, do_POST, do_PATCH, do_DELETE = do_GET, do_PUT, do_PUT, do_PUT  # noqa: N815
-
-    def do_CONNECT(self) -> None:
-        host = self.path.rpartition(":")[0]
-        if self.context and host.endswith(_BLOB_DOMAINS):
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            self.origin, self.request = f"https://{host}", self.context.wrap_socket(self.request, server_side=True)
-            self.setup()
-            self.close_connection = False
-        else:  # such as for signing in
-            self.close_connection = True
-            with closing(self._onward()) as onward:
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                _pass_between(self.request, onward.sock)
-
-    def _onward(self) -> HTTPConnection:
-        proxy = urlsplit(proxy_for(self.environment, f"https://{self.path}") or "")
-        onward = HTTPConnection(proxy.netloc.rpartition("@")[2] or self.path, timeout=_SECONDS)
-        if proxy.netloc:
-            login = b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
-            onward.set_tunnel(self.path, headers={"Proxy-Authorization": f"Basic {login}"} if proxy.username else {})
-        onward.connect()
-        return onward
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
-def _pass_between(one: socket.socket, other: socket.socket) -> None:
-    with suppress(OSError):
-        while ready := select.select([one, other], [], [], _SECONDS)[0]:
-            if not (data := ready[0].recv(1 << 16)):
-                return
-            (other if ready[0] is one else one).sendall(data)
-
-
-def _identity(private: Path) -> tuple[ssl.SSLContext, bytes]:
-    """A certificate for Azure's storage that only this one reader trusts."""
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Planpost")])
-    builder = x509.CertificateBuilder(
-        name, name, key.public_key(), x509.random_serial_number(), now - timedelta(hours=1), now + timedelta(hours=1)
-    )
-    hosts = x509.SubjectAlternativeName([x509.DNSName(f"*{domain}") for domain in _BLOB_DOMAINS])
-    pem = serialization.Encoding.PEM
-    certificate = builder.add_extension(hosts, critical=False).sign(key, hashes.SHA256()).public_bytes(pem)
-    both = private / "identity.pem"
-    both.write_bytes(
-        certificate + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(both)
-    both.unlink()
-    return context, certificate

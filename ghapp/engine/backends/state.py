@@ -20,7 +20,7 @@ LOCAL_FILES = (*LOCAL_NAMES, "terraform.tfstate.backup")
 WRITE_WHEN_READ = ("azurerm", "gcs", "kubernetes")
 
 _FAILED_TO_LOCK = re.compile(
-    r'writing "gs://[^"]*\.tflock" failed|failed to lock azure state|lock-tfstate-|resource "leases"'
+    r'writing "gs://[^"]*\.tflock" failed|failed to lock azure state|lock-tfstate-|NOT_A_VALID_NAME|resource "leases"'
 )
 
 

@@ -24,7 +24,7 @@ from ghapp.engine.drivers.dependencies import Dependencies
 from ghapp.engine.drivers.driver import Excluded, Invocation, Outcome, Verb, Work, directory_of, take_turn
 from ghapp.engine.drivers.shim import UNIT
 from ghapp.engine.events import EngineError, RawDiagnostic
-from ghapp.engine.install import PROGRAMS, TITLES
+from ghapp.engine.install import PROGRAMS, TITLES, Program
 from ghapp.engine.processes import process
 from ghapp.engine.processes.environment import matches
 from ghapp.engine.processes.process import Finished
@@ -32,6 +32,7 @@ from ghapp.engine.processes.runner import Runner
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.outputs import Assumption, Outputs
+from ghapp.model.versions import satisfies
 from ghapp.repo.git.tree import TERRAGRUNT_CACHE
 from ghapp.repo.terragrunt.configuration import excludes
 
@@ -62,7 +63,7 @@ _ONLY_ONCE = "Planpost runs each command once."
 class Setting:
     """What a session gives its driver."""
 
-    program: Path
+    program: Program
     runner: Runner  # the session's own, with the repository's variables
     downloader: Runner  # closed to all that the repository's code can write
     access: GitAccess
@@ -85,11 +86,12 @@ class Terragrunt:
         self._initialised: dict[Path, tuple[str, ...]] = {}  # each dependency's backend settings
         self._copies: dict[str, Path] = {}
         self._fetching = threading.Lock()
+        self._config: tuple[str, ...] = ()
         self._rendered: dict[str, Any] | None = None
         self._directory = checkout / component.path
 
     def open(self, undo: ExitStack, keep: Callable[[], bool]) -> None:
-        setting, engine = self._setting, self._setting.runner.engine
+        setting, engine, self._undo = self._setting, self._setting.runner.engine, undo
         self._shared = Path(tempfile.mkdtemp(prefix="terragrunt-", dir=setting.runner.spool))
         self._shim, programs, socket = (
             self._shared / PROGRAMS[engine.name],
@@ -98,7 +100,7 @@ class Terragrunt:
         )
         programs.mkdir()
         (programs / PROGRAMS[engine.name]).symlink_to(engine.path)
-        (programs / "terragrunt").symlink_to(setting.program)
+        (programs / "terragrunt").symlink_to(setting.program.path)
         environment = {
             name: value for name, value in setting.runner.environment.items() if not matches(name, _STEERING)
         }
@@ -115,7 +117,7 @@ class Terragrunt:
         environment |= _through_planpost(environment) if setting.access else {}
         environment |= {"TF_WORKSPACE": self._component.workspace} if self._component.workspace != "default" else {}
         self._runner = dataclasses.replace(setting.runner, environment=environment).plus(
-            read=[self._shared, setting.program]
+            read=[self._shared, setting.program.path]
         )
         undo.enter_context(calls.listening(socket, self._take))
         if setting.disposable:
@@ -153,7 +155,7 @@ class Terragrunt:
                 )
             )
 
-        command = ("run", *self._options(), "--no-auto-init", "--", *words)
+        command = ("run", *self._options(), *self._config, "--no-auto-init", "--", *words)
         finished, outcome = self._execute(self._directory, command, (words[0], serve), read)
         if outcome is None:
             self._check(finished)
@@ -168,10 +170,21 @@ class Terragrunt:
             rendered = msgspec.json.decode(finished.stdout.splitlines()[-1], type=dict[str, Any])
             if faults := self._dependencies.faults(rendered):
                 raise EngineError(faults)
+            if constraint := rendered.get("terragrunt_version_constraint"):
+                self._meet(constraint)
             self._rendered, self.prevents_destroy = rendered, bool(rendered.get("prevent_destroy"))
             files = (*(rendered.get("generate") or {}).values(), (rendered.get("remote_state") or {}).get("generate"))
             self.generated = frozenset(Path(each["path"]).name for each in files if each)
         return self._rendered
+
+    def _meet(self, constraint: str) -> None:
+        """conda-forge's build takes itself for version 0.0.0, so Planpost checks this in its place."""
+        version = self._setting.program.version
+        if not satisfies(version, [constraint]):
+            raise PlanpostError(
+                f"The unit needs Terragrunt {constraint}, not {version}. Set terragrunt_version in planpost.yml."
+            )
+        self._config = self._undo.enter_context(unit_files.unconstrained(self._checkout, self._directory))
 
     def _options(self) -> tuple[str, ...]:
         return f"--tf-path={self._shim}", f"--download-dir={self._cache}", f"--auth-provider-cmd={calls.CREDENTIALS}"
@@ -185,7 +198,7 @@ class Terragrunt:
     ) -> tuple[Finished, Outcome | None]:
         """Runs Terragrunt to its end, and serves the `awaited` command in this thread when it is called for."""
         runner = self._runner.plus(read=read)
-        command = runner.command([str(self._setting.program), *_QUIET, *words], directory)
+        command = runner.command([str(self._setting.program.path), *_QUIET, *words], directory)
         # Its hooks before and after each have as long as the engine.
         limits = {"timeout": runner.timeout * (3 if awaited else 1), "cancel": runner.cancel}
         outcome: Outcome | None = None
@@ -275,7 +288,11 @@ class Terragrunt:
         if finished.stopped:
             return self._runner.explained("Terragrunt", finished, [])
         said = "\n".join(dict.fromkeys(message.strip() for level, message in _messages(finished) if level == "error"))
-        said = said.replace(f"{self._checkout}/", "").replace(TERRAGRUNT_CACHE, ".terragrunt-cache")
+        said = (
+            said.replace(f"{self._checkout}/", "")
+            .replace(TERRAGRUNT_CACHE, ".terragrunt-cache")
+            .replace(unit_files.UNCONSTRAINED, "terragrunt.hcl")
+        )
         if not said:
             return [events.unexplained("Terragrunt", finished.code, finished.stderr)]
         return [events.error("Terragrunt failed", events.shortened(said))]

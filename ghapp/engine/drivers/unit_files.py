@@ -1,6 +1,7 @@
 """What Terragrunt needs in a checkout, and what it must not leave there."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,9 @@ from ghapp.engine.backends.rescue import ERRORED
 from ghapp.engine.files import beneath, read_regular, remove_within, replace_file
 from ghapp.engine.providers import lockfile
 from ghapp.repo.git.tree import TERRAGRUNT_CACHE
+
+UNCONSTRAINED = ".terragrunt-planpost.hcl"
+_CONSTRAINT = b"terragrunt_version_constraint"
 
 
 def mark_as_repository(checkout: Path) -> None:
@@ -40,6 +44,23 @@ def cache(checkout: Path, unit: Path, keep: Callable[[], bool]) -> Iterator[Path
                     os.unlink(lockfile.NAME, dir_fd=home)
             if not keep():
                 _clear(home)
+
+
+@contextmanager
+def unconstrained(checkout: Path, unit: Path) -> Iterator[tuple[str, ...]]:
+    """The options for a copy of the unit's file that accepts any Terragrunt. Its lines keep their numbers."""
+    with beneath(checkout, unit) as home:
+        original = (unit / "terragrunt.hcl").resolve()
+        code = read_regular(original) if original.is_relative_to(checkout) else None
+        if code is None:
+            yield ()
+            return
+        code, found = re.subn(rb"(?m)^[ \t]*%s[ \t]*=" % _CONSTRAINT, rb'\g<0> true ? ">= 0" :', code)
+        replace_file(Path(UNCONSTRAINED), code if found else b'%s\n%s = ">= 0"\n' % (code, _CONSTRAINT), within=home)
+        try:
+            yield (f"--config={unit / UNCONSTRAINED}",)
+        finally:
+            remove_within(home, UNCONSTRAINED)
 
 
 def _clear(home: int) -> None:

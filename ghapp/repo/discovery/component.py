@@ -3,45 +3,33 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
-from ghapp.model.components import STATE_STORES, Backend, Component, Protection, Unit
+from ghapp.model.components import STATE_STORES, Backend, Component, Unit
 from ghapp.model.entries import ANY_ENVIRONMENT, environment_of, workspace_of
 from ghapp.model.globs import path_matches
 from ghapp.model.notice import Notice, notice
-from ghapp.model.outputs import WORKSPACE
 from ghapp.model.settings import Config, EngineName, Entry
-from ghapp.plan.upstream import outputs_used
+from ghapp.repo.discovery import instances as reached
+from ghapp.repo.discovery import problems as stops
 from ghapp.repo.discovery import states, toolchain
 from ghapp.repo.discovery import unit as terragrunt
 from ghapp.repo.discovery.inputs import Inputs
-from ghapp.repo.discovery.modules import Module, Modules
+from ghapp.repo.discovery.instances import Instance, Reader
+from ghapp.repo.discovery.modules import Modules
 from ghapp.repo.discovery.states import Location
-from ghapp.repo.git.tree import MAX_FILE_BYTES, SUBMODULE, Tree, join
+from ghapp.repo.git.tree import Tree, join
 from ghapp.repo.hcl import facts as hcl
 from ghapp.repo.hcl.values import UNKNOWN, Scope, Value, text
 from ghapp.repo.terragrunt.configuration import Configuration, Dependency
 from ghapp.repo.terragrunt.units import Units
 
-MAX_MODULE_CALLS = 5000
-MAX_MODULE_DEPTH = 30
-
 _WRITTEN = re.compile(r"\.terraform|.*\.tfstate.*")
-_WORKSPACE = re.compile(r"\w[\w.+=@:~$&-]*", re.ASCII)
-
-
-class Reader(NamedTuple):
-    """An instance of a block that reads another state."""
-
-    address: str
-    directory: str
-    outputs: tuple[str, ...] | None  # those that its module uses
-    locations: dict[Location, dict[str, str]]  # everywhere that state could be, with the settings that lead there
 
 
 class Draft(NamedTuple):
@@ -56,22 +44,12 @@ class Draft(NamedTuple):
     opaque: bool = False  # its unit is downloaded, so whatever it depends on it may also read
 
 
-class _Instance(NamedTuple):
-    address: tuple[str, ...]  # the names of the calls that lead here
-    module: Module
-    scope: Scope
-    unsure: Scope
-
-    def qualify(self, address: str) -> str:
-        return "".join(f"module.{name}." for name in self.address) + address
-
-
 class _Root(NamedTuple):
     """What a plain root and a unit each contribute to a component."""
 
     engine: EngineName | None
     inputs: Inputs
-    instances: list[_Instance]
+    instances: list[Instance]
     backend: str
     settings: dict[str, Value]
     version_files: str  # the directory from which they are looked for
@@ -103,7 +81,7 @@ def describe(modules: Modules, units: Units, config: Config, entry: Entry, forei
         backend=Backend(backend, _local_path(backend, settings, workspace), _stores(backend, settings)),
         state=_state(location, directory, entry),
         located=location.is_complete and environment_of(entry) != ANY_ENVIRONMENT,
-        modules=(*_unit_downloads(unit, units), *(each for at in instances for each in _downloads(tree, at))),
+        modules=(*_unit_downloads(unit, units), *(each for at in instances for each in reached.downloads(tree, at))),
         inputs=read,
         unwatched=tuple(
             path for glob in unwatched for path in read if path_matches(f"{glob}/**", path) and path not in own
@@ -111,21 +89,21 @@ def describe(modules: Modules, units: Units, config: Config, entry: Entry, forei
         outputs=tuple(sorted({name for at in instances if not at.address for name in at.module.facts.outputs})),
         protections=(
             *filter(None, [unit.protection if unit else None]),
-            *(each for at in instances for each in _protections(at)),
+            *(each for at in instances for each in reached.protections(at)),
         ),
         moves=tuple((at.qualify(old), at.qualify(new)) for at in instances for old, new in at.module.facts.moves),
     )
     problems = chain(
-        _unsafe(entry, inputs),
+        stops.unsafe(entry, inputs),
         () if unit or instances[0].module.files else [notice("repo.no_root", path=entry.path)],
-        _unreadable(tree, component, instances, inputs),
+        stops.unreadable(tree, component, instances, inputs),
         root.problems,
-        _misleading(tree, config, entry, component, settings, instances),
+        stops.misleading(tree, config, entry, component, settings, instances),
     )
     component = msgspec.structs.replace(
         component, fingerprint=_fingerprint(tree, config, entry, component), problem=next(problems, None)
     )
-    readers = tuple(each for instance in instances for each in _readers(tree, instance))
+    readers = tuple(each for instance in instances for each in reached.readers(tree, instance))
     dependencies = terragrunt.dependencies(unit, units.origin(entry.path), units) if unit else []
     excluded, opaque = bool(unit and unit.is_excluded), bool(unit and not unit.own)
     return Draft(component, entry, location, readers, tuple(dependencies), excluded, opaque)
@@ -144,8 +122,8 @@ def _plain(modules: Modules, config: Config, entry: Entry, foreign: Container[st
     scope = Scope(facts=facts, directory=root, root=root, workspace=_workspace(entry), arguments=arguments)
     backend, settings, is_whole = _backend(scope, entry, inputs)
     given = {name[7:]: value for name, value in (config.env | entry.env).items() if name.startswith("TF_VAR_")}
-    instances = _instances(modules, replace(scope, arguments=given | arguments, known={}), engine, inputs)
-    _add_reads(instances, inputs)
+    instances = reached.reach(modules, replace(scope, arguments=given | arguments, known={}), engine, inputs)
+    reached.add_reads(instances, inputs)
     problems = []
     if is_whole and (missing := states.missing(backend, settings)):
         problems.append(notice("repo.incomplete_backend", path=entry.path, backend=backend, settings=missing))
@@ -177,8 +155,8 @@ def _unit(modules: Modules, unit: Configuration, units: Units, config: Config, e
         scopes.append(
             Scope(facts=facts, directory=directory, root=directory, workspace=_workspace(entry), arguments=arguments)
         )
-        instances += (found := _instances(modules, scopes[-1], engine, theirs))
-        _add_reads(found, theirs)
+        instances += (found := reached.reach(modules, scopes[-1], engine, theirs))
+        reached.add_reads(found, theirs)
         inputs.files.update(theirs.finish())
     backend, settings = terragrunt.backend(unit, scopes)
     for key, is_pair, value in (each.partition("=") for each in entry.backend_config):
@@ -262,34 +240,6 @@ def _stores(backend: str, settings: states.Settings) -> tuple[str, ...]:
     return tuple(f"{kind} {name}" for kind, name in named if UNKNOWN not in name)
 
 
-def _instances(modules: Modules, root: Scope, engine: EngineName | None, inputs: Inputs) -> list[_Instance]:
-    """The root, then every local module under each address that it has. Stops just past the limits."""
-    found = [_Instance((), modules.at(root.root, engine), root, replace(root, open_variables=True, known={}))]
-    for caller in found:
-        if len(found) > MAX_MODULE_CALLS or len(caller.address) > MAX_MODULE_DEPTH:
-            break
-        for call in modules.local_calls(caller.scope):
-            inputs.add(call.target, call.source)
-            if UNKNOWN in call.source:
-                inputs.add_modules(caller.scope.directory, call.source)
-            elif directory := call.target.path:
-                module = modules.at(directory, engine)
-                arguments = caller.scope.facts.calls[call.name]
-                scope, unsure = (
-                    replace(each, facts=module.facts, directory=directory, arguments=arguments, caller=each, known={})
-                    for each in (caller.scope, caller.unsure)
-                )
-                found.append(_Instance((*caller.address, call.name), module, scope, unsure))
-    return found
-
-
-def _add_reads(instances: list[_Instance], inputs: Inputs) -> None:
-    for instance in instances:
-        for name, file in instance.module.files.items():
-            inputs.add(file, name)
-        inputs.add_reads(instance.scope, instance.unsure)
-
-
 def _add_inputs(tree: Tree, root: str, entry: Entry, inputs: Inputs) -> None:
     inputs.add_file(toolchain.LOCK_FILE)
     inputs.files.update(tree.under(join(root, "terraform.d")))
@@ -317,91 +267,8 @@ def _versions(tree: Tree, root: _Root, config: Config, entry: Entry) -> tuple[st
     return tuple(dict.fromkeys((*chosen, *required)))
 
 
-def _protections(instance: _Instance) -> Iterator[Protection]:
-    """A setting that cannot be worked out counts as on."""
-    for address, setting in instance.module.facts.prevent_destroy.items():
-        if instance.scope.strings(setting.value) != ["false"]:
-            file = instance.module.files[setting.file].path or setting.file
-            yield Protection(instance.qualify(address), file, setting.line)
-
-
-def _downloads(tree: Tree, instance: _Instance) -> Iterator[str]:
-    """A module in a submodule is as far out of sight as one that is downloaded."""
-    for name, arguments in instance.scope.facts.calls.items():
-        source, version = (instance.scope.strings(arguments.get(key, "")) for key in ("source", "version"))
-        if not all(each.startswith(".") for each in source):
-            yield " ".join((instance.qualify(f"module.{name}"), *source, *version))
-        elif tree.modes.get(path := tree.resolve(join(instance.scope.directory, source[0])).path or "") == SUBMODULE:
-            yield " ".join((instance.qualify(f"module.{name}"), *source, tree.blob_id(path)))
-
-
-def _readers(tree: Tree, instance: _Instance) -> Iterator[Reader]:
-    blocks = instance.module.facts.state_readers
-    files = (file.path for file in instance.module.files.values() if file.path)
-    used = outputs_used("\n".join(tree.texts(files))) if blocks and not instance.module.unreadable else None
-    for (kind, name), arguments in blocks.items():
-        outputs = None if used is None else used.get(f"{kind}.{name}", ())
-        for scope in instance.scope.instances(arguments.get("for_each")):
-            workspaces = scope.strings(arguments.get("workspace", "default"))
-            if kind == "tfe_outputs":
-                organizations = scope.strings(arguments.get("organization", UNKNOWN))
-                places = (Location("remote", a.lower(), b.lower()) for a in organizations for b in workspaces)
-                locations: dict[Location, dict[str, str]] = {place: {} for place in places}
-            else:
-                locations = {
-                    states.locate(backend, settings, workspace, scope.root): {WORKSPACE: workspace}
-                    | {key: text(value) for key, value in settings.items()}
-                    for backend in scope.strings(arguments.get("backend", UNKNOWN))
-                    for settings in scope.values(arguments.get("config", UNKNOWN))
-                    if isinstance(settings, dict)
-                    for workspace in workspaces
-                }
-            yield Reader(instance.qualify(f"data.{kind}.{name}"), instance.scope.directory, outputs, locations)
-
-
 def _fingerprint(tree: Tree, config: Config, entry: Entry, component: Component) -> str:
     unwatched = set(component.unwatched)
     files = [(path, tree.modes[path], tree.blob_id(path)) for path in component.inputs if path not in unwatched]
     described = (files, entry, component.engine, component.versions, component.unit, config.env)
     return hashlib.sha256(msgspec.json.encode(described, order="deterministic")).hexdigest()
-
-
-def _unsafe(entry: Entry, inputs: Inputs) -> Iterator[Notice]:
-    """These reach the engine's arguments, or its file names."""
-    if not _WORKSPACE.fullmatch(workspace_of(entry)):
-        yield notice("repo.bad_workspace", workspace=workspace_of(entry))
-    for value in (entry.path, *entry.var_files, *entry.backend_config):
-        if not value or value.startswith(("-", "~")) or not value.partition("=")[0].isprintable() or "\0" in value:
-            yield notice("repo.bad_argument", value=value.partition("=")[0])
-    for path in inputs.escapes:
-        yield notice("repo.outside", path=path)
-
-
-def _unreadable(tree: Tree, component: Component, instances: list[_Instance], inputs: Inputs) -> Iterator[Notice]:
-    if len(instances) > MAX_MODULE_CALLS or len(instances[-1].address) > MAX_MODULE_DEPTH:
-        yield notice("repo.too_many_modules", calls=MAX_MODULE_CALLS, depth=MAX_MODULE_DEPTH)
-    for path in (*inputs.oversized, *(path for instance in instances for path in instance.module.unreadable)):
-        yield notice("repo.unreadable", path=path, mebibytes=MAX_FILE_BYTES >> 20)
-    for path in tree.unfetched(component.inputs):
-        yield notice("repo.submodule" if tree.modes[path] == SUBMODULE else "repo.lfs", path=path)
-
-
-def _misleading(
-    tree: Tree,
-    config: Config,
-    entry: Entry,
-    component: Component,
-    settings: states.Settings,
-    instances: list[_Instance],
-) -> Iterator[Notice]:
-    """The engine would give a plan, but not the one that this root's owners get."""
-    root, backend = instances[0].scope.root, component.backend.type
-    is_hosted = backend in ("remote", "cloud")
-    if is_hosted and (entry.execution or config.execution) != "local":
-        yield notice("repo.remote_execution")
-    uses_workspace = any(instance.module.facts.uses_workspace for instance in instances) and not is_hosted
-    is_chosen = entry.workspaces or component.is_undivided or component.unit
-    if not is_chosen and (uses_workspace or states.selects_workspaces(backend, settings)):
-        yield notice("repo.workspace_needed", path=entry.path)
-    if component.engine == "terraform" and not (entry.engine or config.engine) and toolchain.has_tofu_files(tree, root):
-        yield notice("repo.engine_conflict")

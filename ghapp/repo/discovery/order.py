@@ -13,7 +13,8 @@ from ghapp.model.globs import is_glob, path_matches
 from ghapp.model.graph import Node, RunGraph, break_cycles, stage_of
 from ghapp.model.notice import Notice, notice
 from ghapp.model.outputs import Reading, dependency_address
-from ghapp.repo.discovery.component import Draft, Reader
+from ghapp.repo.discovery.component import Draft
+from ghapp.repo.discovery.instances import Reader
 from ghapp.repo.discovery.states import Location
 from ghapp.repo.hcl.values import UNKNOWN, matcher
 from ghapp.repo.terragrunt.configuration import Dependency
@@ -66,7 +67,9 @@ class _Names:
                 self.groups[key].append(each)
 
     def meant(self, wanted: str, component: Component) -> list[str] | Notice:
-        found = [self._by_name[wanted]] if wanted in self._by_name else self.groups.get(wanted, [])
+        if wanted in self._by_name:
+            return _beside(component, [self._by_name[wanted]])
+        found = self.groups.get(wanted, [])
         if is_glob(wanted):
             found = [
                 each
@@ -78,7 +81,8 @@ class _Names:
             if not found and wanted not in self._absent:
                 nearest = get_close_matches(wanted, self._by_name, n=1, cutoff=0)[0]
                 return notice("repo.unknown_dependency", name=wanted, nearest=nearest)
-        return _beside(component, found)
+        # A glob entry may name one of its own matches as what the others depend on.
+        return _beside(component, (each for each in found if each.path != component.path or ":" in wanted))
 
     def paths(self, pattern: str) -> list[str]:
         return list(filter(matcher(pattern).match, self.groups)) if UNKNOWN in pattern else [pattern]
@@ -86,7 +90,6 @@ class _Names:
 
 def _beside(component: Component, found: Iterable[Component]) -> list[str]:
     """Of each root, the component in the same environment or workspace, or else all of them."""
-    # A glob entry may name one of its own matches as what the others depend on.
     others = [each for each in found if each is not component]
     is_alike = [
         each.label == component.label or (each.workspace == component.workspace != "default") for each in others

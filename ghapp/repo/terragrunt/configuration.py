@@ -58,8 +58,9 @@ class Configuration:
     @cached_property
     def sources(self) -> list[str]:
         """Each that `terraform.source` could be."""
+        unsaid = [UNKNOWN] if self.own and self.own.includes_unknown else []
         blocks = ((layer, body) for layer in reversed(self.layers) for _, body in layer.file.of("terraform"))
-        return next((layer.strings(body["source"]) for layer, body in blocks if "source" in body), [])
+        return next((layer.strings(body["source"]) for layer, body in blocks if "source" in body), unsaid)
 
     @cached_property
     def local_sources(self) -> list[str | None]:

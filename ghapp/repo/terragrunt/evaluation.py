@@ -58,6 +58,7 @@ class Evaluation(Scope):
     reads: Reads
     given: Value = UNKNOWN  # a stack's `values`
     includes: dict[str, "Evaluation"] = field(default_factory=dict)
+    includes_unknown: bool = False  # a file whose path cannot be told, and which could say anything
 
     def scan(self) -> None:
         """Evaluates whatever reads a file, wherever it stands."""
@@ -243,13 +244,17 @@ class Evaluation(Scope):
 def evaluate(context: Context, path: str, reads: Reads, given: Value = UNKNOWN) -> Evaluation:
     """A file and those that it includes."""
     opened = partial(_opened, context, parent(path), reads, given)
-    own = opened(path)
+    own, possible = opened(path), list[Evaluation]()
     for name, arguments in own.file.of("include"):
-        for each in filter(None, opened(path).read([arguments.get("path", UNKNOWN)])):
-            fitting = context.files.fitting(each)[:_MOST_NESTED] if UNKNOWN in each else [each]
-            for found in filter(context.files.is_file, fitting):
-                own.includes[found if name in own.includes else name] = opened(found)
-    for evaluation in (*own.includes.values(), own):
+        paths = opened(path).read([arguments.get("path", UNKNOWN)])
+        if len(paths) == 1 and paths[0] and context.files.is_file(paths[0]):
+            own.includes[name] = opened(paths[0])
+            continue
+        own.includes_unknown = True
+        for each in (file for pattern in filter(None, paths) for file in context.files.fitting(pattern)):
+            if each.endswith(".hcl") and len(possible) < _MOST_NESTED and posixpath.basename(each) not in UNIT_FILES:
+                possible.append(opened(each))
+    for evaluation in (*own.includes.values(), *possible, own):
         evaluation.scan()
     return own
 

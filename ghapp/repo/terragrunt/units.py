@@ -51,14 +51,15 @@ class Units:
 
     @cached_property
     def paths(self) -> frozenset[str]:
-        """Not a file that others include or read, a stack's source, or one with nothing to run."""
+        """Not a file that those below it include, a stack's source, or one with nothing to run."""
         sources = set(self.files.copies.values())
         files = (path for path in self._written if not path.endswith(STACK_FILE) and not self.files.awaits_values(path))
         written = {parent(path) for path in files} - sources
         generated = {path for path, each in self.generated.items() if not (each.is_stack and self.files.copies[path])}
         found = {path: each for path in written | generated if (each := self.at(path))}
-        included = {each.path for unit in found.values() for each in unit.layers[:-1]}
-        left = (path for path, unit in found.items() if self.files.unit_file(path) not in included)
+        includes = ((path, each.path) for path, unit in found.items() for each in unit.layers[:-1])
+        parents = {file for path, file in includes if path.startswith(join(parent(file), ""))}
+        left = (path for path in found if self.files.unit_file(path) not in parents)
         return frozenset(path for path in left if path in generated or self._has_code(found[path]))
 
     @cached_property

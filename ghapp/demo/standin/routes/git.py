@@ -1,19 +1,26 @@
-"""Git over HTTP: the real `git http-backend`, behind a token."""
+"""Git over HTTP: the real `git http-backend`, and downloads from Git LFS, behind a token."""
 
 import subprocess
 
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, jsonify, request
 
 from ghapp.demo.standin.gitstore import environment
 from ghapp.demo.standin.records import Refusal
 from ghapp.demo.standin.repository import Repository
-from ghapp.demo.standin.routes.calls import find_repository, permit
+from ghapp.demo.standin.routes.calls import find_repository, hub, permit
 
 routes = Blueprint("git", __name__)
 
 CHALLENGE = {"WWW-Authenticate": 'Basic realm="GitHub"'}
 
 
+@routes.get("/lfs/<int:repository>/<oid>")
+def large_file(repository: int, oid: str) -> Response:
+    """As on GitHub, the address is all the permission that it takes."""
+    return Response(next(each for each in hub().repositories.values() if each.id == repository).large_files[oid])
+
+
+@routes.post("/<owner>/<name>/info/lfs/objects/batch", defaults={"service": "lfs"})
 @routes.get("/<owner>/<name>/info/refs", defaults={"service": "info/refs"})
 @routes.post("/<owner>/<name>/<any('git-upload-pack', 'git-receive-pack'):service>")
 def serve(owner: str, name: str, service: str) -> Response:
@@ -27,10 +34,19 @@ def serve(owner: str, name: str, service: str) -> Response:
     except Refusal as refusal:
         message = "Repository not found." if refusal.status == 404 else refusal.message
         return Response(f"{message}\n", refusal.status, CHALLENGE, mimetype="text/plain")
-    response = _backend(repository, service)
+    response = _large_files(repository) if service == "lfs" else _backend(repository, service)
     if service == "git-receive-pack":
         repository.notice_push(user)
     return response
+
+
+def _large_files(repository: Repository) -> Response:
+    def described(oid: str) -> dict[str, object]:
+        if oid not in repository.large_files:
+            return {"error": {"code": 404, "message": "Object does not exist on the server"}}
+        return {"actions": {"download": {"href": f"{hub().url}/lfs/{repository.id}/{oid}"}}}
+
+    return jsonify(objects=[each | described(each["oid"]) for each in request.get_json(force=True)["objects"]])
 
 
 def _backend(repository: Repository, service: str) -> Response:
