@@ -1,5 +1,6 @@
 """The durable job queue. No other module knows that it is DBOS."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -19,7 +20,8 @@ NAME = "planpost"
 VERSION = "jobs-1"
 WORKFLOW = "job"
 SLOW, QUICK = "runs", "chores"
-POLL_SECONDS = 0.05
+# DBOS's own poll costs a hundred times as much as a look at its table, so it is woken when that has changed.
+LOOK_SECONDS, POLL_SECONDS = 0.05, 2
 SWEEPS = "*/5 * * * *"
 
 
@@ -30,6 +32,7 @@ def migrate(url: str) -> None:
 class Queue:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._table = "workflow_status" if database.engine.name == "sqlite" else "dbos.workflow_status"
         self._client = DBOSClient(
             system_database_engine=database.engine,
             serializer=DBOSPortableJSONSerializer(),
@@ -57,7 +60,29 @@ class Queue:
                 self._client.enqueue_in_transaction(connection, options, msgspec.json.encode(job).decode())
 
     def depth(self) -> int:
-        return len(self._client.list_queued_workflows(load_input=False))
+        statuses = "'DELAYED', 'ENQUEUED', 'PENDING', 'SUSPENDED'"
+        with self._database.engine.connect() as connection:
+            query = f"SELECT count(*) FROM {self._table} WHERE status IN ({statuses}) AND queue_name IS NOT NULL"
+            return int(connection.exec_driver_sql(query).scalar_one())
+
+    def announce_jobs(self, over: threading.Event) -> None:
+        """Until `over`, wakes this process's consumers whenever a waiting job may have become free to run."""
+        query = (
+            f"SELECT queue_name, status, count(*), max(created_at) FROM {self._table} "
+            "WHERE status IN ('ENQUEUED', 'PENDING') GROUP BY queue_name, status ORDER BY queue_name, status"
+        )
+        while not over.wait(LOOK_SECONDS):
+            # After any failure the consumers still poll by themselves.
+            with suppress(Exception), self._database.engine.connect() as connection:
+                connection.execution_options(isolation_level="AUTOCOMMIT").detach()  # a broken one must not be reused
+                cursor, seen = connection.connection.cursor(), None
+                while not over.wait(LOOK_SECONDS):
+                    cursor.execute(query)
+                    if (found := cursor.fetchall()) != seen:
+                        for name in (name for name, status, *_ in found if status == "ENQUEUED"):
+                            DBOS.wake_queue(name)
+                    seen = found
+            over.wait(POLL_SECONDS / 2)
 
     def prune(self, before: str) -> None:
         """Forgets the finished jobs that were added before this ISO time."""
@@ -94,9 +119,9 @@ def start_consuming(url: str, worker: str, jobs_at_once: int, perform: Callable[
         step(msgspec.json.encode(Job(kind="sweep")).decode())
 
     DBOS.launch()
-    for name, polling in ((SLOW, POLL_SECONDS), (QUICK, 4 * POLL_SECONDS)):
+    for name in (SLOW, QUICK):
         DBOS.register_queue(
-            name, partition_concurrency=1, worker_concurrency=jobs_at_once, polling_interval_sec=polling
+            name, partition_concurrency=1, worker_concurrency=jobs_at_once, polling_interval_sec=POLL_SECONDS
         )
     lane = Job(kind="sweep").lane
     DBOS.apply_schedules(

@@ -47,6 +47,7 @@ class Worker:
         heart = threading.Thread(target=self._keep_beating, args=(drained,), daemon=True)
         heart.start()
         queue.start_consuming(settings.database_url, self._id, settings.jobs, runner.perform)
+        threading.Thread(target=runner.queue.announce_jobs, args=(runner.stopping,), daemon=True).start()
         outlasting_restarts(lambda: runner.queue.add([Job(kind="sweep")]))
         log.info("Worker %s is ready", self._id)
         while alive() and not runner.stopping.is_set():
