@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.repo.trees import names, problems
-from tests.repositories.units import INCLUDE, THING, dependency, unit
+from tests.repositories.units import INCLUDE, THING, dependency, generate, unit
 
 ROOT = """\
 locals {
@@ -121,3 +121,32 @@ def test_no_mistake_in_a_unit_breaks_the_survey(look):
         assert "prod/net" in names(found.components)
 
     check()
+
+
+OPTIONAL = 'locals { r = try(read_terragrunt_config(find_in_parent_folders("region.hcl")).locals, {}) }\n'
+ELSEWHERE = 'before_hook "h" {\n execute = ["sh", "scripts/check.sh"]\n working_dir = get_repo_root()\n}\n'
+READS = {
+    "an optional file that is absent": (unit('"x"', OPTIONAL), set()),
+    "the directory above its module": (
+        unit('"x"', 'locals { base = "${get_repo_root()}/modules" }', source="${local.base}//thing"),
+        set(),
+    ),
+    "a script from a hook's own directory": (unit(inside=ELSEWHERE), {"scripts/check.sh"}),
+    "a file that generated code reads": (
+        unit('"x"', generate('locals { a = file("${get_repo_root()}/data/a.yaml") }')),
+        {"data/a.yaml"},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", READS)
+def test_unit_reads_no_more_and_no_less(look, case):
+    code, expected = READS[case]
+    found = look(LIVE | {"prod/x/terragrunt.hcl": code, "modules/other/main.tf": "", "data/a.yaml": ""})
+    usual = set(found.named("prod/net").inputs) - {"prod/net/terragrunt.hcl"}
+    assert set(found.named("prod/x").inputs) - usual - {"prod/x/terragrunt.hcl"} == expected
+
+
+def test_values_with_a_default_make_no_template(look):
+    files = {"prod/x/terragrunt.hcl": unit('try(values.v, "d")'), "prod/y/terragrunt.hcl": unit("values.v")}
+    assert set(names(look(LIVE | files).components)) - set(EVERY) == {"prod/x"}

@@ -85,7 +85,8 @@ def _add_reads(unit: Configuration, inputs: Inputs) -> None:
     for path in unit.reads.directories:
         found = files.resolve(path)
         holds_units = found.path is not None and any(map(_is_unit, tree.under(found.path)))
-        if not (holds_units or f"{unit.directory}/".startswith(join(path, ""))):
+        is_on_the_way = any(f"{each}/".startswith(join(path, "")) for each in (unit.directory, *unit.modules))
+        if not (holds_units or is_on_the_way):
             # Terragrunt's own files are read only in ways that are followed.
             for each in (each for each in tree.under(found.path or "") if not each.endswith(".hcl")):
                 inputs.add_whole(tree.resolve(each))

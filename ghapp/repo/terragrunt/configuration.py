@@ -44,6 +44,10 @@ class Configuration:
     def damaged(self) -> bool:
         return any(layer.file.damaged for layer in self.layers)
 
+    @property
+    def missing_includes(self) -> list[str]:
+        return self.own.missing_includes if self.own else []
+
     def blocks(self, kind: str) -> list[tuple[str, dict[str, Value]]]:
         found = ((layer, *each) for layer in self.layers for each in layer.file.of(kind))
         return [(label, {key: layer.value(each) for key, each in body.items()}) for layer, label, body in found]

@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from ghapp.repo.terragrunt.files import STACK_FILE, UNIT_FILES, File, Files, abs
 _MOST_NESTED = 20
 _READERS = frozenset({"read_terragrunt_config", "read_tfvars_file", "sops_decrypt_file", "mark_as_read"})
 _SCRIPTS = ("execute", "arguments", "required_var_files", "optional_var_files")
-_NO_INPUT = ("config_path", "paths", "source", "mock_outputs", "contents", "working_dir", "download_dir")
+_NO_INPUT = ("config_path", "paths", "source", "mock_outputs", "working_dir", "download_dir")
 
 
 @dataclass
@@ -59,11 +59,14 @@ class Evaluation(Scope):
     given: Value = UNKNOWN  # a stack's `values`
     includes: dict[str, "Evaluation"] = field(default_factory=dict)
     includes_unknown: bool = False  # a file whose path cannot be told, and which could say anything
+    missing_includes: list[str] = field(default_factory=list)
 
     def scan(self) -> None:
         """Evaluates whatever reads a file, wherever it stands."""
         self.reads.paths.add(self.path)
         self.reads.configurations[self.path] = self
+        written = (self.value(each) for name, each in self.file.expressions if name == "working_dir")
+        hooks_run_in = [path for each in written if (path := located(self.directory, text(each)))]
         for name, expression in self.file.expressions:
             for part in walk(expression):
                 if isinstance(part, Form) and part.parts and (part.kind in _READERS or hcl.is_file_call(part)):
@@ -72,8 +75,11 @@ class Evaluation(Scope):
                     self._mention(part.parts if part.kind == "run_cmd" else [part], script=part.kind == "run_cmd")
                 elif isinstance(part, Form) and part.kind == "mark_glob_as_read":
                     self.read(part.parts[-1:], wild=True)
-            if name not in _NO_INPUT:
-                self._mention(hcl.path_like(expression), script=name in _SCRIPTS)
+            if name == "contents":  # code that is generated reads files in its turn
+                self._mention([expression], script=False)
+            elif name not in _NO_INPUT:
+                others = [each for each in hooks_run_in if name == "execute" and UNKNOWN not in each]
+                self._mention(hcl.path_like(expression), name in _SCRIPTS, others)
 
     def exposed(self, depth: int = 0) -> dict[str, Value]:
         shown: dict[str, Value] = {name: self._one(each, depth) for name, each in self.file.attributes.items()}
@@ -142,14 +148,15 @@ class Evaluation(Scope):
             found.append(next(filter(self.context.files.is_file, paths), paths[0] if paths else None))
         return found
 
-    def _mention(self, expressions: Iterable[Expression], script: bool) -> None:
+    def _mention(self, expressions: Iterable[Expression], script: bool, elsewhere: Sequence[str] = ()) -> None:
         """Only what exists counts. A string that is merely a name may well equal that of a directory."""
         for value in (each for expression in expressions for each in self.strings(expression)):
             for word in hcl.WORD.findall(value):
                 is_anchored = word.startswith((REPOSITORY, "./", "../"))
-                if (path := located(self.directory, word)) and (is_anchored or (script and UNKNOWN not in word)):
-                    self.reads.paths.add(path)
-                    self.reads.directories.add(path)
+                if is_anchored or (script and UNKNOWN not in word):
+                    paths = {path for start in (self.directory, *elsewhere) if (path := located(start, word))}
+                    self.reads.paths |= paths
+                    self.reads.directories |= paths
 
     def _text(self, path: str, is_variables: bool) -> Value:
         files = self.context.files
@@ -195,7 +202,8 @@ class Evaluation(Scope):
             elif path and (files.is_file(path) or files.resolve(path).path in files.tree.directories):
                 yield absolute(path)
                 return
-        yield from fallback
+        # Where there is none the call fails, which a path to nothing says better than UNKNOWN would.
+        yield from fallback or ([] if UNKNOWN in name else [absolute(name)])
 
     def _call_get_env(self, name: str, *default: str) -> list[Value]:
         return [self.context.env[name]] if name in self.context.env else [*default, UNKNOWN]
@@ -249,6 +257,9 @@ def evaluate(context: Context, path: str, reads: Reads, given: Value = UNKNOWN) 
         paths = opened(path).read([arguments.get("path", UNKNOWN)])
         if len(paths) == 1 and paths[0] and context.files.is_file(paths[0]):
             own.includes[name] = opened(paths[0])
+            continue
+        if len(paths) == 1 and paths[0] and UNKNOWN not in paths[0] and context.files.is_certain(paths[0]):
+            own.missing_includes.append(paths[0])
             continue
         own.includes_unknown = True
         for each in (file for pattern in filter(None, paths) for file in context.files.fitting(pattern)):

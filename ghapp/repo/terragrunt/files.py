@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ghapp.repo.git.tree import Resolved, TooLarge, Tree, join, parent
+from ghapp.repo.git.tree import SUBMODULE, Resolved, TooLarge, Tree, join, parent
 from ghapp.repo.hcl.blocks import Block, parse_hcl, parse_json
 from ghapp.repo.hcl.facts import Arguments, arguments_of
-from ghapp.repo.hcl.syntax import Expression, Name, walk
+from ghapp.repo.hcl.syntax import Expression, Form, Name, walk
 from ghapp.repo.hcl.values import REPOSITORY, UNKNOWN, matcher
 
 UNIT_FILES = ("terragrunt.hcl.json", "terragrunt.hcl")  # in Terragrunt's order of preference
@@ -56,6 +56,15 @@ class Files:
     def is_file(self, path: str) -> bool:
         return self.tree.is_file(self.resolve(path).path)
 
+    def is_certain(self, path: str) -> bool:
+        """Whether a file that is not seen here is really absent, and not in a submodule or a download."""
+        directory = self.resolve(path).path
+        while directory and directory != ".":
+            if self.tree.modes.get(directory) == SUBMODULE or self.copies.get(directory, "") is None:
+                return False
+            directory = parent(directory)
+        return directory is not None
+
     def unit_file(self, directory: str) -> str | None:
         candidates = (posixpath.normpath(f"{directory}/{name}") for name in UNIT_FILES)
         return next(filter(self.is_file, candidates), None)
@@ -67,9 +76,13 @@ class Files:
         except (TooLarge, RecursionError):
             return _UNREADABLE
 
-    def awaits_values(self, path: str) -> bool:
-        parts = (part for _, expression in self.parsed(path).expressions for part in walk(expression))
-        return Name("values") in parts and not self.is_file(join(parent(path), VALUES_FILE))
+    def awaits_values(self, path: str, *, or_takes: bool = False) -> bool:
+        """Whether it cannot run unless a stack gives it `values`. With `or_takes`, also where it has defaults."""
+        parts = [part for _, expression in self.parsed(path).expressions for part in walk(expression)]
+        tries = (part for part in parts if isinstance(part, Form) and part.kind in ("try", "can") and not or_takes)
+        tried = {id(part) for each in tries for part in walk(each)}
+        is_needed = any(part == Name("values") and id(part) not in tried for part in parts)
+        return is_needed and not self.is_file(join(parent(path), VALUES_FILE))
 
     def fitting(self, pattern: str) -> list[str]:
         """The files that a partly unknown path could name."""

@@ -60,7 +60,7 @@ class Units:
         includes = ((path, each.path) for path, unit in found.items() for each in unit.layers[:-1])
         parents = {file for path, file in includes if path.startswith(join(parent(file), ""))}
         left = (path for path in found if self.files.unit_file(path) not in parents)
-        return frozenset(path for path in left if path in generated or self._has_code(found[path]))
+        return frozenset(path for path in left if path in generated or self._runs(found[path]))
 
     @cached_property
     def modules(self) -> frozenset[str]:
@@ -94,14 +94,15 @@ class Units:
         )
         return next((dataclasses.replace(each, is_stack=False) for each in around), None)
 
-    def _has_code(self, unit: Configuration) -> bool:
+    def _runs(self, unit: Configuration) -> bool:
+        if unit.own and unit.missing_includes and self.files.awaits_values(unit.own.path, or_takes=True):
+            return False  # a template, which finds its include only where a stack puts it
         own = hcl.configuration_files(self.files.tree.directories.get(unit.directory, ()), None)
         has_below = any(
             path.startswith(join(unit.directory, "")) and parent(path) != unit.directory for path in self._written
         )
-        return bool(
-            own or unit.sources or unit.damaged or (not has_below and (unit.blocks("generate") or unit.layers[1:]))
-        )
+        is_given_code = unit.blocks("generate") or unit.layers[1:] or unit.missing_includes
+        return bool(own or unit.sources or unit.damaged or (not has_below and is_given_code))
 
     def _own_values(self, directory: str) -> Value:
         if not self.files.is_file(path := join(directory, VALUES_FILE)):
