@@ -15,9 +15,10 @@ from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import path_matches, selects
 from ghapp.model.notice import Notice
 from ghapp.repo import config
-from ghapp.repo.discovery.affected import compare
+from ghapp.repo.discovery.affected import compare, newly_excluded
 from ghapp.repo.discovery.environments import Listed
 from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.discovery.unmatched import lost_guards
 from ghapp.repo.discovery.unread import unread
 from ghapp.repo.git.repository import Git
 from ghapp.repo.git.tree import WorkingTree
@@ -39,6 +40,12 @@ class Selection:
 
     def unread(self) -> tuple[Notice, ...]:
         return unread(self.base, self.head) if self.base and self.by_change else ()
+
+    def lost_guards(self) -> tuple[Notice, ...]:
+        return lost_guards(self.base, self.head, self.affected) if self.base and self.by_change else ()
+
+    def excluded(self) -> tuple[Notice, ...]:
+        return newly_excluded(self.base, self.head) if self.base and self.by_change else ()
 
 
 def selection_options(command: Command) -> Command:

@@ -81,6 +81,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     components: dict[str, ComponentFacts] = {}
     paths: dict[str, str] = {}  # of every component, by name
     unread: tuple[Notice, ...] = ()  # the changed files that no component reads
+    lost_guards: tuple[Notice, ...] = ()  # those that the change parts from their components
+    excluded: tuple[Notice, ...] = ()  # the units that it leaves out
     workspaces: dict[str, tuple[str, ...]] = {}  # what backends have said of theirs, by `listing_key`
     looks_ahead: bool = True  # a dependant is planned with its upstreams' planned outputs, rather than the stored ones
     in_use: bool = True  # the repository has components, or a planpost.yml

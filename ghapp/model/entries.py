@@ -16,13 +16,21 @@ ANY_ENVIRONMENT = "*"  # of a root whose backend has yet to be asked for its wor
 
 def makes_environments(entry: Entry) -> bool:
     """Whether it gives a component for each environment."""
+    return not isinstance(entry.environments, tuple) or (_describes(entry) and _uses_environment(entry))
+
+
+def _describes(entry: Entry) -> bool:
+    return bool(entry.workspaces or entry.var_files or entry.backend_config)
+
+
+def _uses_environment(entry: Entry) -> bool:
     texts = (*entry.workspaces, *entry.var_files, *entry.backend_config, *entry.env.values())
-    return not isinstance(entry.environments, tuple) or any(ENVIRONMENT in text for text in texts)
+    return any(ENVIRONMENT in text for text in texts)
 
 
 def only_adds(entry: Entry) -> bool:
     """Whether it can add its settings to the environments that other entries make."""
-    return not (entry.workspaces or entry.var_files or entry.backend_config or makes_environments(entry))
+    return not (_describes(entry) or makes_environments(entry))
 
 
 def is_for_some_environments(entry: Entry) -> bool:
@@ -46,13 +54,14 @@ def environment_of(entry: Entry) -> str:
 
 def workspace_patterns(entry: Entry) -> tuple[str, ...]:
     """A list in a file or a backend is one of workspaces, unless the entry has another use for its names."""
-    has_use = entry.environments != "backend" and makes_environments(replace(entry, environments=()))
+    has_use = entry.environments != "backend" and _uses_environment(entry)
     return entry.workspaces or (() if isinstance(entry.environments, tuple) or has_use else (ENVIRONMENT,))
 
 
 def filled(entry: Entry, path: str, environment: str = "", workspace: str | None = None) -> Iterator[Entry]:
     """The entry once for each of its workspaces, or else for `workspace`, with no placeholder left."""
-    known = values_for(path) | ({"environment": environment} if environment else {})
+    label = environment or (workspace if is_for_some_environments(entry) else None)
+    known = values_for(path) | ({"environment": label} if label else {})
     named = [fill(each, known) for each in workspace_patterns(entry)]
     for name in named or [workspace or "default"]:
         values = known | {"workspace": name}
@@ -66,7 +75,7 @@ def filled(entry: Entry, path: str, environment: str = "", workspace: str | None
             backend_config=tuple(from_root(fill(each, values), path) for each in entry.backend_config),
             inputs=tuple(fill(each, values) for each in entry.inputs),
             depends_on=tuple(fill(each, values) for each in entry.depends_on),
-            env={key: fill(text, values) for key, text in entry.env.items() if environment or ENVIRONMENT not in text},
+            env={key: fill(text, values) for key, text in entry.env.items() if label or ENVIRONMENT not in text},
         )
 
 

@@ -21,9 +21,10 @@ from ghapp.model.pulls import Landed, Pull
 from ghapp.model.settings import Config, Hooks
 from ghapp.policy.guards import guards_differ, guards_for, plan_inputs, tightened
 from ghapp.reconcile import hooks
-from ghapp.repo.discovery.affected import affected
+from ghapp.repo.discovery.affected import affected, newly_excluded
 from ghapp.repo.discovery.environments import Listed
 from ghapp.repo.discovery.survey import Survey, survey
+from ghapp.repo.discovery.unmatched import lost_guards
 from ghapp.repo.discovery.unread import unread
 from ghapp.repo.git.clone import Clone
 from ghapp.repo.git.repository import Git, GitError, MergeConflict
@@ -103,6 +104,8 @@ class Code:
     diff: str
     affected: tuple[Affected, ...]
     unread: tuple[Notice, ...] = ()
+    lost_guards: tuple[Notice, ...] = ()
+    excluded: tuple[Notice, ...] = ()
     rules: Rules
     not_applied: Notice | None
     only_planned: bool  # by choice, rather than by a fault
@@ -251,6 +254,7 @@ def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, bran
         base, not_applied = None, notice("pulls.rules_unreadable", branch=pull.base, error=str(error))
     # With a base that cannot be read, anything may have changed. The pull request that mends it must still plan.
     everything = (Affected(component=each, reasons=("the base cannot be read",)) for each in head.components)
+    changes = affected(base, head) if base else tuple(everything)
     return Code(
         git=git,
         revision=Revision(after),
@@ -260,8 +264,10 @@ def compare(git: Git, before: str, after: str, rules: Rules, pull: Pull, *, bran
         before=Revision(before),
         base=base,
         diff=git.diff_id(_fork_point(git, before, pull), pull.head),
-        affected=affected(base, head) if base else tuple(everything),
+        affected=changes,
         unread=unread(base, head, rules.config.ignore) if base else (),
+        lost_guards=lost_guards(base, head, changes) if base else (),
+        excluded=newly_excluded(base, head) if base else (),
         rules=rules,
         not_applied=not_applied,
         only_planned=rules.only_plans(pull.target, pull.default_branch),

@@ -49,6 +49,8 @@ class Scope:
                 each.name: each.path for each in (*code.head.components, *(source.component for source, _ in found))
             },
             unread=code.unread,
+            lost_guards=code.lost_guards,
+            excluded=code.excluded,
             workspaces={key: each for key, each in code.rules.listed.items() if isinstance(each, tuple)},
             looks_ahead=self._state.kind != "branch",
             living=frozenset(each.state for each in (*code.head.components, *code.head.disabled)),

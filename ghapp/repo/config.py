@@ -4,11 +4,12 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
 import msgspec
 
-from ghapp.model.entries import ENVIRONMENT, NAMES, PLACEHOLDER, makes_environments, workspace_patterns
+from ghapp.model.entries import ENVIRONMENT, NAMES, PLACEHOLDER, makes_environments, only_adds, workspace_patterns
 from ghapp.model.errors import PlanpostError
 from ghapp.model.globs import is_glob
 from ghapp.model.settings import Config, Entry, Listing, Wait
@@ -47,13 +48,22 @@ def schema() -> dict[str, Any]:
 def _mistakes(config: Config) -> Iterator[tuple[str, str]]:
     """What the types alone do not catch."""
     yield from _path_mistakes("ignore", config.ignore)
+    for each in (each for each in config.ignore if ":" in each):
+        yield "ignore", f"it takes paths, not names. In place of {each!r}, add {_entry_for(each, 'enabled: false')}"
     yield from _path_mistakes("apply.stages", config.apply.stages if config.apply else ())
     yield from _variable_mistakes("env", config.env)
     for index, entry in enumerate(config.components):
         yield from ((f"components[{index}].{key}", problem) for key, problem in _entry_mistakes(entry))
 
 
+def _entry_for(name: str, settings: str) -> str:
+    path, _, environment = name.rpartition(":")
+    return f"the entry {{path: {json.dumps(path)}, environments: [{environment}], {settings}}}"
+
+
 def _entry_mistakes(entry: Entry) -> Iterator[tuple[str, str]]:
+    if ":" in entry.path:
+        yield "path", f"it takes a path, not a name. Write {_entry_for(entry.path, '…')}"
     yield from _path_mistakes("path", [entry.path])
     yield from _path_mistakes("inputs", [each.removeprefix("!") for each in entry.inputs])
     yield from _variable_mistakes("env", entry.env)
@@ -77,6 +87,16 @@ def _placeholder_mistakes(entry: Entry) -> Iterator[tuple[str, str]]:
         valid = [name for name in NAMES if (key, name) not in _CIRCULAR]
         for name in (name for value in values for name in PLACEHOLDER.findall(value) if name not in valid):
             yield key, f"{{{name}}} is not a placeholder here. Use {', '.join(f'{{{each}}}' for each in valid)}"
+    # Other braces in a variable's value may be meant for whatever reads it.
+    for name in (name for value in entry.env.values() for name in PLACEHOLDER.findall(value) if name not in NAMES):
+        if meant := get_close_matches(name, NAMES, n=1, cutoff=0.8) or ["environment"] * (name == "env"):
+            yield "env", f"{{{name}}} is not a placeholder. Use {{{meant[0]}}}"
+    if source and not (makes_environments(entry) or only_adds(entry)):
+        yield (
+            "environments",
+            "nothing in this entry has {environment}, so its files and workspaces cannot be for only these. "
+            "Put {environment} in them, or remove `environments`. A file cannot be added to another entry's components",
+        )
     if PLACEHOLDER.search(entry.path):
         yield "path", "it takes no placeholders. Use * in their place"
     if makes_environments(entry) and not source and not deciding_file(entry, "."):

@@ -1,5 +1,6 @@
 """YAML files read against a type, so that a mistake is reported with its line and the path of its key."""
 
+import re
 from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, NoReturn
@@ -16,6 +17,7 @@ MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 40
 
 _NULL, _MERGE, _INT, _BOOL = (f"tag:yaml.org,2002:{name}" for name in ("null", "merge", "int", "bool"))
+_TAG_IN_LIST = re.compile(rb"[\[,] *![^\s\]]+\]")
 _type_info = cache(inspect.type_info)
 
 
@@ -27,7 +29,11 @@ def read(data: bytes, source: str, shape: Any = Any) -> Any:
         documents = [node for node in yaml.compose_all(data, yaml.SafeLoader) if node.tag != _NULL]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise PlanpostError(f"{source}, line {line}: this is not valid YAML: {_advice(error)}.") from None
+        advice = _advice(error)
+        # YAML takes the closing bracket for part of a tag, and fails only further on.
+        if "flow" in str(error.context) and (tag := _TAG_IN_LIST.search(data)):
+            line, advice = data.count(b"\n", 0, tag.end()) + 1, "a value that starts with ! needs quotes"
+        raise PlanpostError(f"{source}, line {line}: this is not valid YAML: {advice}.") from None
     except yaml.reader.ReaderError as error:
         raise PlanpostError(f"{source} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except RecursionError:
@@ -64,7 +70,11 @@ class _Reader:
         if node.tag.startswith("!") and isinstance(node, ScalarNode) and not isinstance(shape, inspect.AnyType):
             self.fail(node, path, "a value that starts with ! needs quotes")
         if isinstance(shape, inspect.UnionType):
+            takes_list = any(isinstance(each, inspect.VarTupleType) for each in shape.types)
             shape = _member(shape, node)
+            is_word = isinstance(node, ScalarNode) and isinstance(shape, inspect.LiteralType)
+            if takes_list and is_word and node.value.strip().lower() not in (words := getattr(shape, "values", ())):
+                self.fail(node, path, f"expected {' or '.join(words)}, or a list such as [{node.value[:80]}]")
         if isinstance(shape, inspect.Metadata):
             hint = (shape.extra_json_schema or {}).get("description", "")
             shape = shape.type

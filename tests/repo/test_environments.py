@@ -23,6 +23,7 @@ def entries(*given, **keys):
 
 def test_files_in_each_root_are_its_environments(look):
     extra = {"roots/app/env/example.tfvars": "", "roots/app/env/common.tfvars": "", "roots/global/main.tf": s3("g")}
+    extra["roots/net/env/common.tfvars"] = ""
     entry = IN_ROOT | {
         "var_files": ["env/common.tfvars", "env/{environment}.tfvars"],
         "env": {"TF_VAR_a": "{directory}"},

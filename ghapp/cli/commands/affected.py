@@ -12,6 +12,7 @@ from ghapp.model.entries import ANY_ENVIRONMENT
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import COMMENT_BYTES
 from ghapp.render.escaping import printable
+from ghapp.repo.discovery.unmatched import unmatched
 
 
 @click.command("affected")
@@ -20,18 +21,23 @@ from ghapp.render.escaping import printable
 def command(names: tuple[str, ...], base: str | None, everything: bool, format: str) -> None:
     """List the components that a change affects, and why. Runs no engine.
 
-    Exits 1 if one of them cannot be planned as it stands, or if no component reads a changed file.
+    Exits 1 if one of them cannot be planned as it stands, if no component reads a changed file, or if a guard
+    would be lost. With --all, it also checks that every entry and stage in planpost.yml matches a component.
     """
     selection = select(names, base, everything)
     rows = [_row(each, selection) for each in selection.affected]
     unread = list(map(_worded, selection.unread()))
+    idle = list(map(_worded, unmatched(selection.head) if everything else selection.lost_guards()))
     if format == "json":
-        click.echo(json.dumps({"base": selection.base_commit, "components": rows, "unread": unread}, indent=2))
+        document = {"base": selection.base_commit, "components": rows, "unread": unread, "unmatched": idle}
+        click.echo(json.dumps(document, indent=2))
     elif format == "text":
         click.echo(_text(rows))
     else:
         click.echo(_document(rows, format))
-    errors = [*(f"{row['name']}: {row['error']}" for row in rows if row["error"]), *unread]
+    for said in selection.excluded():
+        click.echo(printable(_worded(said)), err=True)
+    errors = [*(f"{row['name']}: {row['error']}" for row in rows if row["error"]), *unread, *idle]
     for error in errors:
         click.echo(printable(f"Error: {error}"), err=True)
     if errors:
@@ -46,6 +52,8 @@ def _worded(said: Notice) -> str:
 
 def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
     component = affected.component
+    # Only the base knows who reads the state of one that is deleted.
+    knowing = selection.base if affected.deleted and selection.base else selection.head
     return {
         "name": component.name,
         "path": component.path,
@@ -55,7 +63,7 @@ def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
         "workspace": component.workspace,
         "engine": component.engine,
         "depends_on": component.depends_on,
-        "downstream": selection.head.dependants(component.name),
+        "downstream": knowing.dependants((affected.before if affected.deleted and affected.before else component).name),
         "error": _worded(component.problem) if component.problem else None,
     }
 

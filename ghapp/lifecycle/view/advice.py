@@ -49,7 +49,7 @@ def _alerts(state: PullState, facts: Facts) -> Iterator[Notice]:
     if state.pull.phase == "closed" and holds:
         yield notice("pulls.closed_with_holds", names=[record.name for record, _ in holds], branch=state.pull.base)
     if state.pull.phase != "closed":
-        yield from facts.unread
+        yield from (*facts.unread, *facts.lost_guards, *facts.excluded)
     if facts.guards_differ and state.pull.phase == "open":
         yield notice("pulls.guards_after_merge", branch=state.pull.default_branch, planned=bool(state.rows))
 

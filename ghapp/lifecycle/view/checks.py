@@ -108,8 +108,11 @@ def _plan_check(state: PullState, facts: Facts) -> Verdict:
         return Verdict(PLAN_CHECK, None, "Planning", notice("checks.running"))
     if facts.unread:
         return Verdict(PLAN_CHECK, "failure", "No component reads a changed file", facts.unread[0])
+    if facts.lost_guards:
+        return Verdict(PLAN_CHECK, "failure", "A guard would be lost", facts.lost_guards[0])
     if not states:
-        return Verdict(PLAN_CHECK, "success", "No component is affected", notice("checks.unaffected"))
+        said = facts.excluded[0] if facts.excluded else notice("checks.unaffected")
+        return Verdict(PLAN_CHECK, "success", "No component is affected", said)
     # A failed apply had a good plan; that failure belongs to the other check.
     reports = (each.report for each in states if isinstance(each, PlanFailed | Released))
     unplanned = (each.status == "failed" and not each.progress for each in reports)

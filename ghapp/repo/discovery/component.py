@@ -68,6 +68,9 @@ def describe(modules: Modules, units: Units, config: Config, entry: Entry, forei
     location, read = states.locate(backend, settings, workspace, directory), inputs.finish()
     unwatched = [each[1:] for each in entry.inputs if each.startswith("!")]
     own = {file.path for instance in instances if not instance.address for file in instance.module.files.values()}
+    for file in _named_files(entry):
+        found = tree.resolve(join(directory, file))
+        own.update((found.path, *found.links))
     component = Component(
         name=entry.name or entry.path,
         path=entry.path,
@@ -109,6 +112,10 @@ def describe(modules: Modules, units: Units, config: Config, entry: Entry, forei
     return Draft(component, entry, location, readers, tuple(dependencies), excluded, opaque)
 
 
+def _named_files(entry: Entry) -> tuple[str, ...]:
+    return (*entry.var_files, *(each for each in entry.backend_config if "=" not in each))
+
+
 def _plain(modules: Modules, config: Config, entry: Entry, foreign: Container[str]) -> _Root:
     tree = modules.tree
     directory = tree.resolve(entry.path)
@@ -129,11 +136,8 @@ def _plain(modules: Modules, config: Config, entry: Entry, foreign: Container[st
         problems.append(notice("repo.incomplete_backend", path=entry.path, backend=backend, settings=missing))
     # A hook may make the files, or they may be kept out of Git on the user's own machine.
     if environment_of(entry) and not (config.hooks.before_plan or entry.hooks.before_plan):
-        files = (*entry.var_files, *(each for each in entry.backend_config if "=" not in each))
-        absent = (file for file in files if not inputs.add_file(file))
-        problems += [
-            notice("repo.missing_file", path=posixpath.normpath(join(root, file))) for file in absent if tree.identity
-        ]
+        absent = (file for file in _named_files(entry) if not inputs.add_file(file))
+        problems += [notice("repo.missing_file", path=posixpath.normpath(join(root, file))) for file in absent]
     return _Root(engine, inputs, instances, backend, settings, root, [], problems)
 
 
@@ -146,7 +150,7 @@ def _unit(modules: Modules, unit: Configuration, units: Units, config: Config, e
     engine = engine or toolchain.named_engine(tree, version_files)
     inputs = Inputs(tree, home)
     terragrunt.add_inputs(unit, inputs)
-    for file in (*entry.var_files, *(each for each in entry.backend_config if "=" not in each)):
+    for file in _named_files(entry):
         inputs.add_file(file)
     instances, scopes = [], []
     for directory in dict.fromkeys((*unit.modules, home)):

@@ -86,12 +86,17 @@ def _at(path: str, matching: Sequence[Entry], tree: Tree, listed: Listed) -> lis
     """Entries with the root's own path describe it, if there are any, and take on the links of the globs."""
     making = [each for each in matching if not only_adds(each)]
     own = [each for each in making if not is_glob(each.path)]
-    made = []
+    made, unlisted = list[Entry](), None
     for entry in own or making:
         found = environments(entry, path, tree, listed) if makes_environments(entry) else ()
-        if isinstance(found, Notice):
+        if not isinstance(found, Notice):
+            made += [each for environment in found for each in _in_environment(entry, path, environment)]
+        elif found.code == "repo.no_environments" and not own:
+            unlisted = found  # another glob may be the one that is meant for this root
+        else:
             return found
-        made += [each for environment in found for each in _in_environment(entry, path, environment)]
+    if unlisted and not made and all(map(makes_environments, making)):
+        return unlisted
     if made:
         made += [each for entry in own or making if not makes_environments(entry) for each in filled(entry, path)]
         adding = list(filter(only_adds, matching))

@@ -3,6 +3,7 @@
 import json
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -30,7 +31,7 @@ from ghapp.repo.hcl.facts import AUTOMATIC_VARIABLES
 Listed = Mapping[str, tuple[str, ...] | Notice]
 
 MOST = 500  # for one root
-SAMPLE = re.compile(r"(?i)(.*[-_.])?(example|sample|template)([-_.].*)?")
+SAMPLE = re.compile(r"(?i)(.*\.)?(terraform[-_])?(example|sample|template)(\..*)?")
 _NAME = re.compile(r"\w[\w.+@-]*")
 
 
@@ -52,7 +53,7 @@ def environments(entry: Entry, path: str, tree: Tree, listed: Listed) -> tuple[s
         return found
     if unfit := next((name for name in found if not _NAME.fullmatch(name)), None):
         return notice("repo.bad_environment", name=unfit[:100])
-    if not found and not is_glob(entry.path):
+    if not found and (isinstance(source, Listing) or not is_glob(entry.path)):
         wanted = _repository_path(source.file, path) if isinstance(source, Listing) else deciding
         return notice("repo.no_environments", path=wanted)
     return notice("repo.too_many_environments", most=MOST) if len(found) > MOST else found
@@ -85,10 +86,13 @@ def _in_file_names(entry: Entry, pattern: str, path: str, tree: Tree) -> Iterato
         each for each, text in zip(taken, others, strict=True) if ENVIRONMENT not in text or len(text) > len(pattern)
     ]
     automatic = re.compile(re.escape(join(path, "")) + AUTOMATIC_VARIABLES.pattern)
+    # Elsewhere the engine does not load them, but such a name is still no environment's.
+    is_named_plainly = not AUTOMATIC_VARIABLES.fullmatch(posixpath.basename(pattern))
     for name in tree.directories.get(tree.resolve(above or ".").path or "", ()):
         if (found := varying.fullmatch(name)) and _exists(tree, pattern, environment := found[1]):
             file = pattern.replace(ENVIRONMENT, environment)
             is_other = any(each.fullmatch(file) for each in (*taken, automatic))
+            is_other |= is_named_plainly and bool(AUTOMATIC_VARIABLES.fullmatch(posixpath.basename(file)))
             if not (is_other or environment.startswith(".") or SAMPLE.fullmatch(environment)):
                 yield environment
 
@@ -96,22 +100,36 @@ def _in_file_names(entry: Entry, pattern: str, path: str, tree: Tree) -> Iterato
 def _in_listing(listing: Listing, path: str, tree: Tree) -> tuple[str, ...] | Notice:
     file = _repository_path(listing.file, path)
     if not tree.is_file(tree.resolve(file).path):
-        return ()
+        return notice("repo.no_environments", path=file, missing=True)
     try:
-        found = [tree.parsed(file, json.loads if file.endswith(".json") else _read_yaml)]
+        found = [tree.parsed(file, _read_json if file.endswith(".json") else _read_yaml)]
     except (PlanpostError, ValueError, RecursionError) as error:
-        return notice("repo.bad_listing", path=file, error=str(error))
+        return notice("repo.bad_listing", path=file, error=f"{str(error).rstrip('.')}.")
     for key in filter(None, listing.key.split(".")):
         wanted, members = fill(key, values_for(path)), list(_flattened(found))
         if key != wanted and not any(isinstance(each, dict) and wanted in each for each in members):
             return ()  # one file for many roots, of which this is none
-        if not all(isinstance(each, dict) and wanted in each for each in members):
-            return notice("repo.bad_listing", path=file, error=f"It lacks {wanted}.")
+        for number, each in enumerate(members, 1):
+            if not (isinstance(each, dict) and wanted in each):
+                subject = f"Item {number}" if len(members) > 1 else "It"
+                return notice("repo.bad_listing", path=file, error=f"{subject} lacks {wanted}.")
         found = [each[wanted] for each in members]
     names = list(found[0]) if len(found) == 1 and isinstance(found[0], dict) else list(_flattened(found))
     if not all(isinstance(name, str) for name in names):
         return notice("repo.bad_listing", path=file, error="The key must lead to names, or to a map of them.")
     return tuple(dict.fromkeys(names))
+
+
+def _read_json(data: bytes) -> Any:
+    """As with YAML, a number stays text, and no key may be repeated."""
+    return json.loads(data, parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"The key {key[:100]} is repeated")
+    return dict(pairs)
 
 
 def _read_yaml(data: bytes) -> Any:

@@ -36,6 +36,7 @@ class Survey:
     config: Config
     components: tuple[Component, ...]  # in run order
     disabled: tuple[Component, ...]
+    excluded: frozenset[str]  # the names of the disabled ones that their unit's `exclude` block leaves out
     ignored: frozenset[str]  # the paths of roots that `ignore` leaves out
     entries: Mapping[str, Entry]  # by component name, as they apply to that one component
     layout: Layout
@@ -43,6 +44,8 @@ class Survey:
     def named(self, name: str) -> Component:
         if name in self._by_name:
             return self._by_name[name]
+        if name in self.excluded:
+            raise PlanpostError(f"{name} is left out by the exclude block of its Terragrunt configuration.")
         if name in self.ignored or any(each.name == name for each in self.disabled):
             raise PlanpostError(f"{name} is ignored or disabled in planpost.yml.")
         if at_path := [each.name for each in self.components if each.path == name]:
@@ -98,6 +101,11 @@ class Survey:
     def paths(self) -> set[str]:
         """Of disabled components too."""
         return {each.path for each in (*self.components, *self.disabled)}
+
+    @cached_property
+    def divided(self) -> set[str]:
+        """The paths of the roots that are known to have environments."""
+        return {each.path for each in (*self.components, *self.disabled) if each.environment} - self.undivided.keys()
 
     @cached_property
     def undivided(self) -> dict[str, Component]:
@@ -190,6 +198,7 @@ def survey_with(tree: Tree, config: Config, guards: Config, listed: Listed = {})
         config=config,
         components=in_run_order(enabled, absent, guards.apply.stages if guards.apply else ()),
         disabled=tuple(disabled.values()),
+        excluded=frozenset(draft.component.name for draft in drafts if draft.excluded),
         ignored=frozenset(ignored),
         entries={draft.component.name: draft.entry for draft in drafts},
         layout=layout,

@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
+from ghapp.model.entries import makes_environments, matcher
 from ghapp.model.globs import path_matches
 from ghapp.model.notice import Notice, notice
-from ghapp.repo.discovery.environments import SAMPLE
+from ghapp.repo.discovery.environments import SAMPLE, deciding_file
 from ghapp.repo.discovery.modules import Modules
 from ghapp.repo.discovery.survey import Survey
 from ghapp.repo.git.tree import is_generated, parent
@@ -80,5 +81,18 @@ def _remedy(path: str, kind: str, head: Survey, modules: Modules) -> Notice | No
         return None
     likely = [home] if home else [each for each in roots if posixpath.basename(each) == name.partition(".")[0]]
     root = likely[0] if len(likely) == 1 else None
+    if root and root in head.divided:
+        return _beside_environments(path, root, head)
     file = posixpath.relpath(path, root) if root else path
     return notice("repo.unread_values", path=path, key=kind, root=root, file=file)
+
+
+def _beside_environments(path: str, root: str, head: Survey) -> Notice:
+    """An entry for this one file would take the place of the root's environments."""
+    entries = [each for each in head.config.components if path_matches(each.path, root) and makes_environments(each)]
+    patterns = [(each, pattern) for each in entries if (pattern := deciding_file(each, root))]
+    for entry, pattern in patterns:
+        if entry.environments and (found := matcher(pattern).fullmatch(path)):
+            in_backend = entry.environments == "backend"
+            return notice("repo.unread_environment", path=path, environment=found[1], in_backend=in_backend)
+    return notice("repo.unread_beside", path=path, root=root, pattern=patterns[0][1] if patterns else None)
