@@ -171,9 +171,9 @@ def _install(name: Tool, constraints: Sequence[str], announce: Callable[[str], N
         for program in _cached(name):
             if _suits(program.version, constraints) and _keep(program):
                 return program
-        announce(f"{wanted} is not installed. Installing it from conda-forge into {turn.path.parent}.")
         try:
             record = _newest(name, constraints, wanted)
+            announce(f"{wanted} is not installed. Installing it from conda-forge into {turn.path.parent}.")
             entry = Entry("engines", f"{name}-{record.version}")
             _hold(entry.path)
             entry.ensure(lambda prefix: _unpack(record, prefix, turn.staging))

@@ -1,4 +1,5 @@
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from ghapp.cli import main
@@ -133,3 +134,93 @@ def test_bad_input_writes_nothing(run, tmp_path, text, message):
     assert result.exit_code == 1
     assert message in result.stderr
     assert not (tmp_path / "planpost.yml").exists()
+
+
+def imported(run, tmp_path, steps, apply=("apply",)):
+    workflow = {"plan": {"steps": steps}, "apply": {"steps": list(apply)}}
+    file = {"version": 3, "projects": [{"name": "it", "dir": "app", "workflow": "w"}], "workflows": {"w": workflow}}
+    result = run(yaml.safe_dump(file))
+    assert result.exit_code == 0, result.output
+    return survey(WorkingTree(tmp_path)), result.output
+
+
+def env(name, value):
+    return {"env": {"name": name, "value": value}}
+
+
+INIT, PLAN = "terraform init -backend-config=prod.backend", "terraform plan -var-file env/prod.tfvars -out $PLANFILE"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [
+            env("TF_WORKSPACE", "prod"),
+            env("TF_CLI_ARGS_init", "-backend-config=prod.backend"),
+            env("TF_CLI_ARGS_plan", "-var-file=env/$TF_WORKSPACE.tfvars"),
+            "init",
+            "plan",
+        ],
+        [{"env": {"name": "TF_WORKSPACE", "command": 'echo "prod"'}}, {"run": f"{INIT}; {PLAN}"}],
+        [{"run": f"{INIT} && terraform workspace select -or-create prod && {PLAN} 2>&1 | tfmask"}],
+        [
+            {"run": f"{INIT} >/dev/null"},
+            {"run": "tofu workspace select prod || tofu workspace new prod"},
+            {"run": PLAN},
+        ],
+        [{"run": f"set -e\n# don't; ask\nE=prod\nexport TF_WORKSPACE=$E\necho 'a; backend'\n{INIT} # it's\n{PLAN}\n"}],
+        [env("ARGS", "-input=false -var-file=env/prod.tfvars"), {"run": f"TF_WORKSPACE=prod {INIT}; tofu plan $ARGS"}],
+    ],
+)
+def test_what_selects_the_state_is_carried_over(run, tmp_path, steps):
+    found, said = imported(run, tmp_path, steps)
+    it = found.named("it")
+    assert (it.workspace, it.backend_config, it.var_files) == ("prod", ("prod.backend",), ("env/prod.tfvars",))
+    assert not any(name.startswith("TF_") for name in found.entries["it"].env)
+    assert "workflows.w" not in said
+
+
+@pytest.mark.parametrize(
+    ("steps", "apply"),
+    [
+        ([{"env": {"name": "TF_WORKSPACE", "command": "./which"}}, "init", "plan"], []),
+        ([{"env": {"name": "TF_CLI_ARGS_init", "command": "./which"}}, "init", "plan"], []),
+        ([{"init": {"extra_args": ["-backend-config=key=$BASE_REPO_NAME"]}}, "plan"], []),
+        ([{"run": "terraform init $FROM_SERVER"}, "plan"], []),
+        (["init", {"run": f"terraform workspace select $(cat name); {PLAN}"}], []),
+        (["init", {"run": "terraform workspace select prod"}, "plan"], []),
+        ([{"run": f"if [ -f x ]; then\n{INIT}\nfi"}, "plan"], []),
+        ([{"run": "cd prod && terraform init && terraform plan"}], []),
+        ([{"run": "cp backends/prod.tf ."}, "init", "plan"], []),
+        ([{"run": "./prepare.sh"}, "plan"], []),
+        (["init", "plan"], [env("TF_WORKSPACE", "prod"), "apply"]),
+    ],
+)
+def test_project_whose_state_is_not_known_is_switched_off(run, tmp_path, steps, apply):
+    found, said = imported(run, tmp_path, steps, apply)
+    assert names(found.disabled) == ["it"]
+    assert "it: Written with `enabled: false`" in said
+
+
+def test_only_files_that_override_a_variable_are_named(run, tmp_path):
+    files = {"terraform.tfvars": 'role = "a"', "same.auto.tfvars": 'role = "b"', "x.tfvars.json": '{"role": "c"}'}
+    write(tmp_path / "app", files | {"unused.tfvars": 'role = "d"', "other.auto.tfvars": "size = 1"})
+    _, said = imported(run, tmp_path, ["init", {"plan": {"extra_args": ["-var role=b", "-var-file=x.tfvars.json"]}}])
+    assert "- app/terraform.tfvars, app/x.tfvars.json: Sets `role`" in said
+
+
+@pytest.mark.parametrize("unlisted", [{}, {"other/main.tf": s3("other")}])
+def test_repeated_settings_are_written_once(run, tmp_path, unlisted):
+    paths = ["a", "b/c", "d/e/f"]
+    write(tmp_path, dict.fromkeys(FILES) | {f"{path}/main.tf": s3(path) for path in paths} | unlisted)
+    projects = [{"name": f"n{len(path)}", "dir": path, "workflow": "w", "terraform_version": "1.7.0"} for path in paths]
+    steps = [env("REGION", "north"), {"init": {"extra_args": ["-backend-config=region=r"]}}, "plan"]
+    run(yaml.safe_dump({"version": 3, "projects": projects, "workflows": {"w": {"plan": {"steps": steps}}}}))
+    text, found = (tmp_path / "planpost.yml").read_text(), survey(WorkingTree(tmp_path))
+    assert (text.count("north"), text.count("1.7.0")) == (1, 1)
+    assert {
+        each.name: (each.versions, each.backend_config, found.config.env | found.entries[each.name].env)
+        for each in found.components
+    } == dict.fromkeys(("n1", "n3", "n5"), (("1.7.0",), ("region=r",), {"REGION": "north"})) | (
+        {"other": ((), (), {})} if unlisted else {}
+    )

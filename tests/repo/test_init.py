@@ -119,3 +119,64 @@ def test_nothing_is_written_where_there_is_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "No root module" in CliRunner().invoke(main, ["init"]).output
     assert not list(tmp_path.iterdir())
+
+
+def open_questions(said):
+    return said.partition("Not worked out:")[2].partition("After editing it")[0]
+
+
+@pytest.mark.parametrize("projects", ["", "projects: [{dir: dns}]"])
+def test_roots_that_atlantis_discovers_are_searched(init, projects):
+    files = each({"live/{root}/main.tf": PARTIAL, "live/{root}/{env}.tfbackend": SETTINGS})
+    atlantis = f"version: 3\nautodiscover: {{mode: enabled, ignore_paths: [live/app-0]}}\n{projects}"
+    _, found, _ = init(files | {"dns/main.tf": s3("dns"), "atlantis.yaml": atlantis})
+    assert (len(found.components), problems(found)) == (59, {})
+
+
+def test_only_project_being_switched_off_is_not_an_empty_repository(init):
+    atlantis = "version: 3\nprojects: [{dir: app, workflow: w}]\nworkflows: {w: {plan: {steps: [run: ./plan]}}}"
+    [entry], _, said = init({"app/main.tf": s3("app"), "atlantis.yaml": atlantis})
+    assert entry["enabled"] is False
+    assert "- app\n    Written with `enabled: false`" in open_questions(said)
+
+
+def test_lone_root_does_not_take_the_files_of_units(init):
+    units = {"root.hcl": root(), "modules/thing/main.tf": THING, "live/a/terragrunt.hcl": unit()}
+    entries, _, _ = init(units | {"tools/main.tf": s3("tools"), "env/dev.tfvars": "", "env/prod.tfvars": ""})
+    assert entries == []
+
+
+@pytest.mark.parametrize(
+    ("code", "taken"),
+    [('variable "a" {}\n' + BY_WORKSPACE, False), ('variable "a" { default = 0 }', False), ('variable "a" {}', True)],
+)
+def test_lone_file_with_an_unusual_name_is_taken_only_if_needed(init, code, taken):
+    _, found, said = init({"app/main.tf": s3("app") + code, "app/route53.tfvars": "a = 1"})
+    assert [bool(each.var_files) for each in found.components] == [taken]
+    assert open_questions(said).count("- app/route53.tfvars") == (not taken)
+
+
+def test_shared_state_says_whose_and_points_to_the_comment(init):
+    _, _, said = init({"app/main.tf": s3("app"), "app/dev.tfvars": "", "app/prod.tfvars": ""})
+    assert "For `app:dev`: This component has the same backend and workspace as `app:prod`" in said
+    assert "A comment in its entry" in said
+
+
+def test_backend_file_without_its_variables_is_not_planned(init):
+    files = {f"app/backend-{name}.conf": SETTINGS.replace("KEY", name) for name in ("development", "prod")}
+    _, found, said = init(files | {"app/main.tf": PARTIAL, "app/dev.tfvars": "", "app/prod.tfvars": ""})
+    assert [each.name for each in found.components if not each.problem] == ["app:prod"]
+    assert "- app:development\n" in open_questions(said)
+
+
+def test_root_at_the_top_gets_a_name(init):
+    files = {f"env/{name}.tfbackend": SETTINGS.replace("KEY", name) for name in STAGES}
+    _, found, _ = init(files | {"main.tf": PARTIAL})
+    assert ([each.name for each in found.components], problems(found)) == (["root:dev", "root:prod"], {})
+
+
+def test_variables_that_units_need_are_named(init):
+    needs = 'locals {\n a = "${get_env("STAGE")}.x"\n b = get_env("B", "")\n c = try(get_env("C"), "")\n}\n'
+    files = {"root.hcl": root(more=needs), "modules/thing/main.tf": THING}
+    _, _, said = init(files | {"live/a/terragrunt.hcl": unit('get_env("TOKEN")')})
+    assert "- STAGE, TOKEN\n    Terragrunt units read this" in open_questions(said)

@@ -10,10 +10,10 @@ from ghapp.cli.config_file import atlantis_file, convert_atlantis, output_option
 from ghapp.cli.selection import repository_root
 from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
-from ghapp.render import notices
 from ghapp.render.escaping import printable
 from ghapp.repo.git.tree import WorkingTree
-from ghapp.repo.importers.first_config import Question, from_layout, outcome
+from ghapp.repo.importers.first_config import from_layout, outcome
+from ghapp.repo.importers.questions import Question
 
 _NAMED = 8
 
@@ -28,19 +28,21 @@ def command(output: Path | None, force: bool) -> None:
     root = repository_root()
     tree, atlantis = WorkingTree(root), atlantis_file(root)
     conversion = convert_atlantis(atlantis, tree) if atlantis else None
-    text = conversion.text if conversion else from_layout(tree)
-    found, questions = outcome(text, tree)
-    if not found.components:
+    draft = conversion.draft if conversion else from_layout(tree)
+    found, problems = outcome(draft, tree)
+    if not (found.components or found.disabled):
         raise PlanpostError(f"No root module or Terragrunt unit was found in {root}, so nothing was written.")
-    written = save(text, output, root, force)
+    written = save(draft.text, output, root, force)
     lines = [
         f"{len(found.components)} component(s){f', from {atlantis.name}' if atlantis else ''}:",
         *_listed(found.components),
     ]
-    if conversion and conversion.left_out:
-        lines += ["", "Not carried over from Atlantis:", *(f"  - {note}" for note in conversion.left_out)]
-    if questions:
-        lines += ["", "Not worked out:", *(line for each in questions for line in _asked(each))]
+    if conversion and conversion.notes:
+        lines += ["", "Not carried over from Atlantis:", *(f"  - {note}" for note in conversion.notes)]
+    # `affected --all` names the components with a problem again, but nothing repeats the draft's own questions.
+    asked = [*(_asked(each, len(each.about)) for each in draft.questions), *(_asked(each, _NAMED) for each in problems)]
+    if asked:
+        lines += ["", "Not worked out:", *(line for each in asked for line in each)]
     lines += ["", f"{f'Wrote {written}. ' if written else ''}After editing it, check it with: planpost affected --all"]
     click.echo("\n".join(map(printable, lines)), err=not written)
 
@@ -57,7 +59,7 @@ def _listed(components: Sequence[Component]) -> Iterator[str]:
     return (f"  {stem}{': ' if labels else ''}{', '.join(labels)}" for stem, labels in roots.items())
 
 
-def _asked(question: Question) -> Iterator[str]:
-    more = len(question.about) - _NAMED
-    yield f"  - {', '.join(question.about[:_NAMED])}{f' and {more} more' if more > 0 else ''}"
-    yield f"    {' '.join(notices.text(question.example).split())}"
+def _asked(question: Question, most: int) -> Iterator[str]:
+    more = len(question.about) - most
+    yield f"  - {', '.join(question.about[:most])}{f' and {more} more' if more > 0 else ''}"
+    yield f"    {question.text}"

@@ -1,6 +1,7 @@
 """`planpost summary`."""
 
 import gc
+import os
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ from ghapp.cli.printing import (
     values_option,
 )
 from ghapp.execute.plan_files.report import report_for
+from ghapp.model.errors import PlanpostError
 from ghapp.model.settings import Values
 from ghapp.plan.changes import DETAILED
 
@@ -45,6 +47,11 @@ def command(
     FILES are plan files, globs, directories such as Terragrunt's --json-out-dir, or - for standard input.
     """
     check_layout(layout, format)
+    for option, directory in (("--config", config), ("--base-config", base_config)):
+        if directory and (start := _run_all_directory(files, directory)):
+            raise PlanpostError(
+                f"Give {option} the directory where `terragrunt run --all` was run, which seems to be {start}."
+            )
     # A large plan becomes millions of objects with no cycles, which the collector would walk again and again.
     gc.disable()
     try:
@@ -62,3 +69,16 @@ def command(
         gc.freeze()  # or it would walk them once now, and again at exit
         gc.enable()
     raise click.exceptions.Exit(exit_code(report, detailed_exitcode))
+
+
+def _run_all_directory(files: tuple[str, ...], code: Path) -> Path | None:
+    """Terragrunt files a plan under its unit's path from where it ran. Gives that place, if it is below `code`."""
+    given = filter(Path.is_dir, map(Path, files))
+    units = [plan.parent.relative_to(each) for each in given for plan in each.rglob("tfplan.json")]
+    if not units or any((code / each).is_dir() for each in units):
+        return None
+    for directory, below, _ in os.walk(code):
+        below[:] = sorted(name for name in below if not name.startswith("."))
+        if all(Path(directory, each, "terragrunt.hcl").is_file() for each in units):
+            return Path(directory)
+    return None

@@ -3,8 +3,10 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ghapp.model.components import Component
 from ghapp.model.settings import Entry
@@ -29,6 +31,14 @@ _TRIMMED = re.compile(rf"(?i)^(({_KIND})([-_.]|$))+|([-_.]({_KIND}))+$")
 _COMMON = re.compile(r"(?i)_?(all|base|common|defaults?|globals?|shared)")
 _USUAL = re.compile(r"(?i)dev|int|live|prd|prod|qa|sandbox|stag|stg|test|uat")
 _NOT_DEPLOYED = re.compile(r"(?i)tests|fixtures|testdata|examples?|samples?")
+_LONE = (
+    "Nothing shows which of its root's environments this file is for, if any. Add it to `var_files`, or to `ignore`."
+)
+_VARIABLES_HINT = "var_files: [FILE], in place of `enabled: false`"
+_UNPAIRED = (
+    "Written with `enabled: false`: it has a backend file, but no variable file by that name, unlike others of "
+    "its root. Give it its `var_files`, if it has any, and remove that line."
+)
 
 
 class _File(NamedTuple):
@@ -50,22 +60,24 @@ def environment_in(file: str, root_name: str = "") -> str:
     return "" if _COMMON.fullmatch(name) else name
 
 
-def entries(found: Survey) -> list[Written]:
-    """One for each component that needs any. A state's location is only ever taken from a file."""
+def entries(found: Survey, doubts: list[tuple[str, str]], described: Container[str] = ()) -> list[Written]:
+    """One for each component that needs any, unless its root is `described`. A state's location is never guessed."""
     roots = {each.path: each for each in found.components if not each.unit}
+    units = [each for each in (*found.components, *found.disabled) if each.unit]
+    of_units, is_alone = {path for each in units for path in each.inputs}, not (units or found.ignored)
     modules, own, elsewhere = Modules(found.tree), defaultdict[str, list[str]](list), []
     for path in _spare_files(found):
         home = home_of(path, found, modules)
-        is_for_another = home == "." and _owner(path, roots.keys() - {"."})
+        is_for_another = home == "." and _owner(path, roots.keys() - {"."}, is_alone)
         if home and home in roots and not is_for_another:
             own[home].append(path)
-        elif home in (None, "."):
+        elif home in (None, ".") and path not in of_units:
             elsewhere.append(path)
     theirs = defaultdict(list)
     for path in elsewhere:
-        theirs[_owner(path, roots)].append(path)
+        theirs[_owner(path, roots, is_alone)].append(path)
     written: list[Written] = []
-    for path, component in roots.items():
+    for path, component in (each for each in roots.items() if each[0] not in described):
         name = posixpath.basename(path)
         places = {directory for file in theirs[path] for directory in (parent(file), parent(parent(file)))}
         common = (file for file in theirs[None] if parent(file) in places and _COMMON.fullmatch(_stem(file)))
@@ -74,7 +86,9 @@ def entries(found: Survey) -> list[Written]:
         }
         labels |= {file: environment_in(posixpath.relpath(file, path)) for file in own[path]}
         files = [each for file, label in labels.items() if (each := _classified(file, label, component, modules))]
-        written += _for_root(component, files, modules)
+        # A component is named after its path, and `.:dev` is no name.
+        label = "root" if path == "." and "root" not in found.paths else None
+        written += _for_root(component, label, _without_stray(files, component, modules, doubts), modules, doubts)
     return written
 
 
@@ -91,8 +105,8 @@ def _stem(path: str) -> str:
     return _TRIMMED.sub("", _FILE.sub(r"\g<stem>", posixpath.basename(path)))
 
 
-def _owner(path: str, roots: Iterable[str]) -> str | None:
-    """The one root that a file or one of its directories is named after."""
+def _owner(path: str, roots: Iterable[str], is_alone: bool) -> str | None:
+    """The one root that a file or one of its directories is named after, or else the only thing that could read it."""
     stem, directories = _stem(path), path.split("/")[:-1]
     names = {root: posixpath.basename(root) for root in roots}
     for fitting in (
@@ -102,7 +116,7 @@ def _owner(path: str, roots: Iterable[str]) -> str | None:
     ):
         if fitting:
             return fitting[0] if len(fitting) == 1 else None
-    return next(iter(names)) if len(names) == 1 and _GENERIC.fullmatch("".join(directories[:1])) else None
+    return next(iter(names)) if is_alone and len(names) == 1 and _GENERIC.fullmatch("".join(directories[:1])) else None
 
 
 def _label_elsewhere(file: str, root_name: str, named: Sequence[str]) -> str:
@@ -130,10 +144,25 @@ def _classified(path: str, environment: str, component: Component, modules: Modu
     return _File(path, environment, is_backend, keys) if is_backend or ".tfvars" in name else None
 
 
-def _for_root(component: Component, files: Sequence[_File], modules: Modules) -> Iterator[Written]:
+def _without_stray(
+    files: list[_File], component: Component, modules: Modules, doubts: list[tuple[str, str]]
+) -> list[_File]:
+    """A lone file with an unusual name is no environment. It is taken only if a root with one state needs it."""
+    if len(files) != 1 or parent((file := files[0]).path) != component.path or _USUAL.search(file.environment):
+        return files
+    variables = modules.at(component.path, component.engine).facts.variables
+    is_needed = any("default" not in variables[key] for key in file.keys & variables.keys())
+    if file.is_backend or not file.environment or (is_needed and not _uses_workspace(component, modules)):
+        return [file._replace(environment="")]
+    doubts.append((file.path, _LONE))
+    return []
+
+
+def _for_root(
+    component: Component, name: str | None, files: Sequence[_File], modules: Modules, doubts: list[tuple[str, str]]
+) -> Iterator[Written]:
     path = component.path
-    if len(files) == 1 and parent(files[0].path) == path and not _USUAL.search(files[0].environment):
-        files = [files[0]._replace(environment="")]
+    have_variables = any(each.environment and not each.is_backend for each in files)
     names = sorted({each.environment for each in files} - {""})
     for environment in names or [""]:
         chosen = sorted(
@@ -145,6 +174,7 @@ def _for_root(component: Component, files: Sequence[_File], modules: Modules) ->
             continue
         entry = Entry(
             path=path,
+            name=f"{name}:{environment}" if name and environment else None,
             environments=(environment,) if environment else (),
             var_files=tuple(posixpath.relpath(each.path, path) for each in variables),
             backend_config=tuple(posixpath.relpath(each.path, path) for each in backends),
@@ -152,8 +182,17 @@ def _for_root(component: Component, files: Sequence[_File], modules: Modules) ->
         hint = _hint(component, backends, bool(environment), len(names) > 1, modules)
         if hint.startswith("workspaces") and not environment and component.backend.type not in ("cloud", "remote"):
             yield Written(
-                Entry(path=path, environments="backend", var_files=entry.var_files, backend_config=entry.backend_config)
+                Entry(
+                    path=path,
+                    name=name,
+                    environments="backend",
+                    var_files=entry.var_files,
+                    backend_config=entry.backend_config,
+                )
             )
+        elif environment and have_variables and not any(each.environment for each in variables):
+            doubts.append((f"{name or path}:{environment}", _UNPAIRED))
+            yield Written(replace(entry, enabled=False), hint or _VARIABLES_HINT)
         elif chosen:
             yield Written(entry, hint)
 

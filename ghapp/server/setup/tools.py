@@ -32,8 +32,12 @@ _SECONDS = 60
 def tools(settings: Settings) -> Iterator[Finding]:
     present = [name for name in _TOOLS if shutil.which(name)] if settings.sandbox and sandbox.available() else []
     with ThreadPoolExecutor(4) as pool:
-        yield from filter(None, pool.map(lambda name: _try(name, widest_sandbox(settings)), present))
-    yield fine(f"{', '.join(present)} run in the sandbox." if present else "None needs the sandbox.")
+        failures = dict(zip(present, pool.map(lambda name: _try(name, widest_sandbox(settings)), present), strict=True))
+    yield from filter(None, failures.values())
+    if working := [name for name in present if not failures[name]]:
+        yield fine(f"{', '.join(working)} {'run' if working[1:] else 'runs'} in the sandbox.")
+    elif not present:
+        yield fine("None needs the sandbox.")
 
 
 def _try(name: str, granted: Sandbox) -> Finding | None:
