@@ -16,7 +16,7 @@ from ghapp.model.components import Affected, Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import ComponentReport
-from ghapp.policy.destroying import destroy_refusal
+from ghapp.policy.destroying import cycle_refusal, destroy_refusal
 from ghapp.render import notices
 
 exclude_option = click.option("--exclude", metavar="COMPONENT", multiple=True, help="Do not destroy it. Repeatable.")
@@ -58,6 +58,8 @@ def preview_destroy(local: Local, named: bool, exclude: Sequence[str], auto_appr
             refusals[name] = refusal
             previews[name] = replace(previews[name], notices=(*previews[name].notices, refusal), digest=None)
             alive.append(sources[name].component)
+        elif refusal := cycle_refusal(name, sources[name].readers_in_cycle, occupied):
+            previews[name] = replace(previews[name], status="failed", changes=None, notices=(refusal,), digest=None)
     return Teardown(terminal, previews, refusals)
 
 

@@ -38,6 +38,12 @@ class Source(Struct, frozen=True, kw_only=True):
     def component(self) -> Component:
         return self.affected.component
 
+    @property
+    def readers_in_cycle(self) -> list[str]:
+        """Those that use its outputs although it depends on them."""
+        readers = ((each.name, self.earlier_readers.get(each.name, ())) for each in self.upstreams)
+        return [name for name, readings in readers if any(each.outputs != () for each in readings)]
+
 
 class ComponentFacts(Struct, frozen=True, kw_only=True):
     source: Source

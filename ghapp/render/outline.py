@@ -107,7 +107,7 @@ def state(component: ComponentReport, *, aged: bool = True) -> str:
     if status == "changes":
         words = ["to destroy" if component.destroy or component.deleted else "new" if component.new else "changes"]
     if component.deleted:
-        words.append("root deleted")
+        words.append("removed")
     if progress:
         words.append(f"{len(progress.done):,} of {progress.total:,} applied")
     if component.changes and component.changes.partial:

@@ -151,3 +151,37 @@ def test_excluded_unit_is_mentioned(affected):
     code, output = affected(UNITS, {"a/terragrunt.hcl": UNITS["a/terragrunt.hcl"] + block})
     assert code == 0 and "now leaves out" in output
     assert "exclude block" in str(CliRunner().invoke(main, ["affected", "a"]).output)
+
+
+def test_unit_that_depends_on_a_deleted_one_is_stopped(change):
+    text = UNITS["a/terragrunt.hcl"] + 'dependency "a" { config_path = "../a" }\n'
+    found = change(
+        UNITS | {"b/terragrunt.hcl": text, "b/main.tf": THING}, {"a/terragrunt.hcl": None, "a/main.tf": None}
+    )
+    assert found["b"].component.problem.code == "repo.missing_dependency"
+
+
+def test_dependency_that_may_be_off_need_not_exist(look):
+    block = 'dependency "x" {\n config_path = "../x"\n enabled = run_cmd("true") == "y"\n}\n'
+    assert problems(look(UNITS | {"a/terragrunt.hcl": UNITS["a/terragrunt.hcl"] + block})) == {}
+
+
+@pytest.mark.parametrize(
+    ("files", "edits", "said"),
+    [
+        (UNITS, {"root.hcl": None}, "It includes"),
+        (UNITS, {"a/terragrunt.hcl": UNITS["a/terragrunt.hcl"] + "inputs = {"}, "a/terragrunt.hcl has a syntax error"),
+        (APP | entries(GLOB), {"app/env/prod.tfbackend": 'key = "app/prod'}, "prod.tfbackend has a syntax error"),
+        (APP | entries(GLOB), {".terraform-version": "0.12.31"}, "the oldest that Planpost can run"),
+        (APP | entries(GLOB), {"app/env/prod.secrets.tfvars": ""}, "No component reads"),
+    ],
+)
+def test_what_cannot_be_planned_is_named(affected, files, edits, said):
+    code, output = affected(files, edits)
+    assert code == 1 and said in output.replace("`", "")
+
+
+def test_computed_path_reads_only_files_of_its_name(look):
+    code = 'resource "x" "y" { path = "../data/${x.z.id}/{{ .product }}/product.yaml" }'
+    found = look({"a/main.tf": s3("a") + code, "data/p/q/product.yaml": "", "data/p/other.json": ""})
+    assert found.named("a").inputs == ("a/main.tf", "data/p/q/product.yaml")

@@ -11,6 +11,8 @@ from ghapp.lifecycle.pull import Intent
 from ghapp.model.errors import PlanpostError
 from ghapp.model.report import Report
 from ghapp.model.settings import Values
+from ghapp.render import notices
+from ghapp.render.escaping import printable
 
 
 @click.command("plan")
@@ -54,4 +56,6 @@ def command(
             previews = Terminal(local, local.sources(intent), intent, readers=local.readers()).reports
     report = Report(components=tuple(previews.values()))
     show(report, format)
+    for said in (*local.selection.unread(), *local.selection.lost_guards(), *local.selection.excluded()):
+        click.echo(printable(f"Warning: {notices.text(said)}"), err=True)
     raise SystemExit(exit_code(report, detailed_exitcode))

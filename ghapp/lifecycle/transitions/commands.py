@@ -16,7 +16,7 @@ from ghapp.model.notice import Notice, notice
 from ghapp.model.pulls import Review
 from ghapp.policy import gates
 from ghapp.policy.commands import Command, NearMiss, resolve
-from ghapp.policy.destroying import destroy_refusal
+from ghapp.policy.destroying import cycle_refusal, destroy_refusal
 
 ANSWERS_KEPT = 200  # beyond these, the reply itself shows that a command was answered
 
@@ -115,7 +115,8 @@ def _proposal_refusal(state: PullState, facts: Facts, asked: Asked, command: Com
         if command.address and not source.guards.by_comment:
             return notice("gates.not_by_comment")
         if command.verb == "destroy":
-            if refusal := destroy_refusal(name, source.guards, queries.dependants(state, facts, name, names)):
+            refusal = destroy_refusal(name, source.guards, queries.dependants(state, facts, name, names))
+            if refusal := refusal or cycle_refusal(name, source.readers_in_cycle, names):
                 return refusal
             if destroys_code and not source.guards.by_comment:
                 return notice("commands.delete_to_destroy", name=name)

@@ -175,7 +175,8 @@ def planned(change: Change, report: ComponentReport, lacks: Iterable[Lack], basi
     if report.status != "failed":
         return Unchanged(report, basis) if report.status == "unchanged" else Planned(report, basis)
     source = change.facts.components[report.name].source
-    states = (change.rows[each].state for each in source.component.depends_on if each in change.rows)
+    names = (*source.component.depends_on, *source.readers_in_cycle)
+    states = (change.rows[each].state for each in names if each in change.rows)
     others = {each.report.name: each.report for each in states if isinstance(each, AtRest)}
-    waiting = as_waiting(source, report, lacks, others)
-    return Waiting(waiting, basis) if waiting else PlanFailed(report, basis)
+    report = as_waiting(source, report, lacks, others) or report
+    return Waiting(report, basis) if report.status == "waiting" else PlanFailed(report, basis)

@@ -14,14 +14,23 @@ from ghapp.model.report import ComponentReport
 def as_waiting(
     source: Source, report: ComponentReport, lacks: Iterable[Lack], others: Mapping[str, ComponentReport]
 ) -> ComponentReport | None:
-    """The report as `waiting`, if upstreams will supply all that it lacks. `others` are this run's, by name."""
+    """The report as `waiting`, if upstreams will supply all that it lacks. `others` are this run's, by name.
+
+    Where they in turn wait for it, it stays failed, and names the cycle.
+    """
     suppliers = [_suppliers(source, lack, others) for lack in lacks]
     if not suppliers or not all(suppliers):
         return None
     waiting = notice("stack.waiting", upstream=list(dict.fromkeys(name for names in suppliers for name in names)))
-    return replace(
-        report, status="waiting", changes=None, protected=(), excesses=(), diagnostics=(), notices=(waiting,)
-    )
+    report = replace(report, changes=None, protected=(), excesses=(), diagnostics=())
+    name = source.component.name
+    if stuck := [each for each in source.readers_in_cycle if each in others and _waits_for(others[each], name)]:
+        return replace(report, status="failed", notices=(notice("repo.waiting_cycle", name=name, readers=stuck),))
+    return replace(report, status="waiting", notices=(waiting,))
+
+
+def _waits_for(report: ComponentReport, name: str) -> bool:
+    return any(each.code == "stack.waiting" and name in each.facts["upstream"] for each in report.notices)
 
 
 def _suppliers(source: Source, lack: Lack, others: Mapping[str, ComponentReport]) -> list[str]:

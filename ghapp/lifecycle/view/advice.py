@@ -131,6 +131,8 @@ class _Prospect:
 
     def next_steps(self) -> Iterator[Notice]:
         state, facts = self._state, self._facts
+        if (facts.unread or facts.lost_guards) and not self._merged:
+            yield notice("repo.settle_first")
         failed = (row for row in state.rows.values() if isinstance(row.state, PlanFailed | ApplyFailed))
         mendable = (row for row in failed if not queries.can_be_left_standing(state, facts, row))
         if names := [row.name for row in mendable if not plan_to_apply(row.state)]:

@@ -133,12 +133,18 @@ def _plain(modules: Modules, config: Config, entry: Entry, foreign: Container[st
     reached.add_reads(instances, inputs)
     problems = []
     if is_whole and (missing := states.missing(backend, settings)):
+        files = (inputs.add_file(each) for each in entry.backend_config if "=" not in each)
+        problems += [notice("repo.syntax", path=file) for file in files if file and _is_damaged(tree, file, inputs)]
         problems.append(notice("repo.incomplete_backend", path=entry.path, backend=backend, settings=missing))
     # A hook may make the files, or they may be kept out of Git on the user's own machine.
     if environment_of(entry) and not (config.hooks.before_plan or entry.hooks.before_plan):
         absent = (file for file in _named_files(entry) if not inputs.add_file(file))
         problems += [notice("repo.missing_file", path=posixpath.normpath(join(root, file))) for file in absent]
     return _Root(engine, inputs, instances, backend, settings, root, [], problems)
+
+
+def _is_damaged(tree: Tree, file: str, inputs: Inputs) -> bool:
+    return not file.endswith(".json") and file not in inputs.oversized and tree.parsed(file, hcl.is_damaged)
 
 
 def _unit(modules: Modules, unit: Configuration, units: Units, config: Config, entry: Entry) -> _Root:
@@ -167,9 +173,8 @@ def _unit(modules: Modules, unit: Configuration, units: Units, config: Config, e
         settings |= {key: value} if is_pair else dict.fromkeys([*settings, "path", "prefix"], UNKNOWN)
     constraints = terragrunt.constraints(unit, "terraform_version_constraint")
     constraints += (each for facts in unit.generated.values() for each in facts.required_versions)
-    return _Root(
-        engine, inputs, instances, backend, settings, version_files, constraints, [*terragrunt.problems(unit, origin)]
-    )
+    problems = [*terragrunt.problems(unit, origin), *stops.broken_unit(unit, units)]
+    return _Root(engine, inputs, instances, backend, settings, version_files, constraints, problems)
 
 
 def _described(unit: Configuration, units: Units, root: _Root, config: Config, entry: Entry) -> Unit:

@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -48,7 +48,8 @@ def environments(entry: Entry, path: str, tree: Tree, listed: Listed) -> tuple[s
         has = partial(_exists, tree, deciding or "")
         found = tuple(filter(has, source) if deciding and is_glob(entry.path) else source)
     else:
-        found = tuple(_in_file_names(entry, deciding or "", path, tree))
+        named = list(_in_file_names(entry, deciding or "", path, tree))
+        found = tuple(each for each in named if not _is_supplement(each, named, entry, path, tree))
     if isinstance(found, Notice):
         return found
     if unfit := next((name for name in found if not _NAME.fullmatch(name)), None):
@@ -95,6 +96,12 @@ def _in_file_names(entry: Entry, pattern: str, path: str, tree: Tree) -> Iterato
             is_other |= is_named_plainly and bool(AUTOMATIC_VARIABLES.fullmatch(posixpath.basename(file)))
             if not (is_other or environment.startswith(".") or SAMPLE.fullmatch(environment)):
                 yield environment
+
+
+def _is_supplement(name: str, names: Container[str], entry: Entry, path: str, tree: Tree) -> bool:
+    """`prod.secrets` beside `prod` is more of prod, unless it has a backend file of its own."""
+    files = (_repository_path(each, path) for each in entry.backend_config if ENVIRONMENT in each and "=" not in each)
+    return "." in name and name.rpartition(".")[0] in names and not any(_exists(tree, each, name) for each in files)
 
 
 def _in_listing(listing: Listing, path: str, tree: Tree) -> tuple[str, ...] | Notice:

@@ -11,6 +11,8 @@ from ghapp.repo.hcl.syntax import Form
 from ghapp.repo.hcl.values import REPOSITORY, UNKNOWN, Scope
 
 _PROSE = re.compile(r"(?i)(readme|changelog|licen[cs]e|contributing|codeowners)(\.\w+)?|planpost\.yml")
+_PLACEHOLDER = re.compile(r"\{\{[^{}]*\}\}")  # of a template that some other program fills in
+_FILE_NAME = re.compile(r"/([\w.-]+\.\w+)$")
 _STATE = re.compile(r".*\.tfstate(\.backup|\.lock\.info)?")
 
 
@@ -31,7 +33,7 @@ class Inputs:
         self._root = root
         self._taken: set[str] = set()
         # A directory in a local or a variable counts only if some path could not be traced back to its start.
-        self._named_directories: list[Resolved] = []
+        self._named_directories: list[tuple[Resolved, str]] = []
         self._lost_a_path = False
 
     def add(self, found: Resolved, written: str | None = None) -> str | None:
@@ -79,15 +81,15 @@ class Inputs:
         in_variable_files = (hcl.Mention(each, False, False) for value in assigned for each in hcl.path_like(value))
         for mention in (*scope.facts.mentions, *in_variable_files):
             for value in scope.strings(mention.expression):
-                for word in [value] if mention.is_path else hcl.WORD.findall(value):
-                    self._add_mention(hcl.WILDCARD.sub(UNKNOWN, word), mention)
+                for word in [value] if mention.is_path else hcl.WORD.findall(_PLACEHOLDER.sub("*", value)):
+                    self._add_mention(word, mention)
 
     def finish(self) -> tuple[str, ...]:
         """State and ignored files are left out: they differ between checkouts, and may hold secrets."""
         if self._lost_a_path:
-            for found in self._named_directories:
+            for found, name in self._named_directories:
                 if found.path != "." and not f"{self._root}/".startswith(f"{found.path}/"):
-                    self.add_whole(found)
+                    self._add_named(found, name)
         files = self.files - self._tree.ignored
         return tuple(sorted(path for path in files if not _STATE.fullmatch(path) and "/.terraform/" not in f"/{path}"))
 
@@ -117,7 +119,9 @@ class Inputs:
 
     def _add_mention(self, word: str, mention: hcl.Mention) -> None:
         """Only what exists counts, and a bare word is taken for a directory only in an argument that holds paths."""
+        ending, word = _FILE_NAME.search(word), hcl.WILDCARD.sub(UNKNOWN, word)
         start, computed, _ = word.partition(UNKNOWN)
+        name = ending[1] if computed and ending else ""
         self._lost_a_path |= mention.is_path and word.startswith(UNKNOWN)
         start = start[: start.rfind("/") + 1] if computed else start
         found = self._locate(start) if start else None
@@ -125,9 +129,24 @@ class Inputs:
             self.add(found)
         elif found and found.path in self._tree.directories and (mention.is_path or "/" in start):
             if mention.consumed:
-                self.add_whole(found)
+                self._add_named(found, name)
             else:
-                self._named_directories.append(found)
+                self._named_directories.append((found, name))
+
+    def _add_named(self, directory: Resolved, name: str) -> None:
+        """Whatever has this name below it. With no name, everything."""
+        if not (name and directory.path):
+            self.add_whole(directory)
+            return
+        self.add(directory)
+        for path in self._content(directory.path):
+            if f"/{name}/" in f"/{path}/":
+                self.add_whole(self._tree.resolve(path))
+            elif (
+                self._tree.modes[path] == SYMLINK
+                and (target := self._tree.resolve(path)).path in self._tree.directories
+            ):
+                self.add_whole(target)
 
     def _add_computed(self, path: str) -> None:
         start = path.partition(UNKNOWN)[0]

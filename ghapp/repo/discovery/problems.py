@@ -10,7 +10,11 @@ from ghapp.model.settings import Config, Entry
 from ghapp.repo.discovery import states, toolchain
 from ghapp.repo.discovery.inputs import Inputs
 from ghapp.repo.discovery.instances import MAX_MODULE_CALLS, MAX_MODULE_DEPTH, Instance
-from ghapp.repo.git.tree import MAX_FILE_BYTES, SUBMODULE, Tree
+from ghapp.repo.git.tree import MAX_FILE_BYTES, SUBMODULE, Tree, join
+from ghapp.repo.hcl.values import REPOSITORY, UNKNOWN
+from ghapp.repo.terragrunt.configuration import Configuration
+from ghapp.repo.terragrunt.files import STACK_FILE
+from ghapp.repo.terragrunt.units import Units
 
 _WORKSPACE = re.compile(r"\w[\w.+=@:~$&-]*", re.ASCII)
 
@@ -33,6 +37,40 @@ def unreadable(tree: Tree, component: Component, instances: list[Instance], inpu
         yield notice("repo.unreadable", path=path, mebibytes=MAX_FILE_BYTES >> 20)
     for path in tree.unfetched(component.inputs):
         yield notice("repo.submodule" if tree.modes[path] == SUBMODULE else "repo.lfs", path=path)
+
+
+def broken_unit(unit: Configuration, units: Units) -> Iterator[Notice]:
+    """Terragrunt would refuse it."""
+    yield from (notice("repo.syntax", path=layer.path) for layer in unit.layers if layer.file.damaged)
+    for path in unit.missing_includes:
+        yield notice("repo.missing_include", path=path.replace(f"{REPOSITORY}/", "") if path.isprintable() else None)
+    if not _has_optional_dependency(unit):
+        absent = (each.path for each in unit.dependencies if not _could_be_unit(each.path, units))
+        yield from (notice("repo.missing_dependency", path=path) for path in absent)
+
+
+def _has_optional_dependency(unit: Configuration) -> bool:
+    """Then the paths that it could name need not all exist."""
+    return any(
+        len(layer.strings(body.get("config_path", ""))) > 1
+        or layer.strings(body.get("enabled", "true")) not in (["true"], ["false"])
+        for layer in unit.layers
+        for _, body in layer.file.of("dependency")
+    )
+
+
+def _could_be_unit(path: str, units: Units) -> bool:
+    """What is generated, or lies in a submodule, may be out of sight."""
+    tree = units.files.tree
+    if UNKNOWN in path or path in units.paths or ".terragrunt-stack" in path.split("/"):
+        return True
+    real = tree.resolve(path).path
+    if real is None or tree.modes.get(real) == SUBMODULE or join(real, STACK_FILE) in tree.modes:
+        return True
+    in_download = any(each.is_stack and path.startswith(f"{at}/") for at, each in units.generated.items())
+    return in_download or any(
+        name.endswith((".hcl", ".hcl.json")) and name[0] != "." for name in tree.directories.get(real, ())
+    )
 
 
 def misleading(

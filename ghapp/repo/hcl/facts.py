@@ -180,6 +180,13 @@ def _hcl_values(data: bytes) -> Arguments:
         return {}
 
 
+def is_damaged(data: bytes) -> bool:
+    try:
+        return b"\0" in data or parse_hcl(data).damaged
+    except RecursionError:
+        return True
+
+
 def _json_values(data: bytes) -> Arguments:
     try:
         return arguments_of(parse_json(data, blocks=False))
