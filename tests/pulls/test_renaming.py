@@ -10,7 +10,7 @@ def settings(guarded):
 
 
 def test_rename_that_sheds_a_guard_fails_the_check(world):
-    world.start(world.root("a", data("x")) | {"a/prod.tfvars": "", "planpost.yml": settings("prod")})
+    world.start(world.root("a", data("x")), files={"a/prod.tfvars": ""}, config=settings("prod"))
     pull = world.open({"a/prod.tfvars": None, "a/production.tfvars": ""})
     assert ("would lose" in summary(pull), conclusion(pull, "plan")) == (True, "failure")
     world.push(pull, {"planpost.yml": settings("production")})
