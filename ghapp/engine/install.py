@@ -61,11 +61,8 @@ def find_engine(name: EngineName | None, versions: Sequence[str], announce: Call
 
 def find(name: Tool, versions: Sequence[str], announce: Callable[[str], None]) -> Program:
     """The first on PATH that satisfies every constraint, else the newest installed one, else a new install."""
-    if any(is_older(terms(constraint), OLDEST[name]) for constraint in versions):
-        raise PlanpostError(
-            f"The repository asks for {TITLES[name]} {', '.join(versions)}, and the oldest that Planpost can run is "
-            f"{OLDEST[name]}. {_advice(name)}"
-        )
+    if refusal := too_old(name, versions):
+        raise PlanpostError(refusal)
 
     def suits(program: Program) -> bool:
         return _suits(program.version, versions) and release(program.version) >= release(OLDEST[name])
@@ -74,6 +71,16 @@ def find(name: Tool, versions: Sequence[str], announce: Callable[[str], None]) -
         return first
     newest = sorted(filter(suits, installed(name)), key=lambda program: release(program.version), reverse=True)
     return next(filter(_keep, newest), None) or _install(name, versions, announce)
+
+
+def too_old(name: Tool, versions: Sequence[str]) -> str | None:
+    """Why no version that Planpost can run will do, if so."""
+    if not any(is_older(terms(constraint), OLDEST[name]) for constraint in versions):
+        return None
+    return (
+        f"The repository asks for {TITLES[name]} {', '.join(versions)}, and the oldest that Planpost can run is "
+        f"{OLDEST[name]}. {_advice(name)}"
+    )
 
 
 def installed(name: Tool) -> list[Program]:

@@ -224,3 +224,9 @@ def test_repeated_settings_are_written_once(run, tmp_path, unlisted):
     } == dict.fromkeys(("n1", "n3", "n5"), (("1.7.0",), ("region=r",), {"REGION": "north"})) | (
         {"other": ((), (), {})} if unlisted else {}
     )
+
+
+def test_terragrunts_engine_is_carried_over(run, tmp_path):
+    chosen = {"env": {"name": "TG_TF_PATH", "command": 'echo "tofu${ATLANTIS_TERRAFORM_VERSION}"'}}
+    found, _ = imported(run, tmp_path, [chosen, {"run": "terragrunt plan -out $PLANFILE"}])
+    assert (found.named("it").engine, found.entries["it"].env) == ("opentofu", {})

@@ -179,4 +179,9 @@ def test_variables_that_units_need_are_named(init):
     needs = 'locals {\n a = "${get_env("STAGE")}.x"\n b = get_env("B", "")\n c = try(get_env("C"), "")\n}\n'
     files = {"root.hcl": root(more=needs), "modules/thing/main.tf": THING}
     _, _, said = init(files | {"live/a/terragrunt.hcl": unit('get_env("TOKEN")')})
-    assert "- STAGE, TOKEN\n    Terragrunt units read this" in open_questions(said)
+    assert "- STAGE, TOKEN\n    Terragrunt units read each" in open_questions(said)
+
+
+def test_pin_that_is_too_old_is_named(init):
+    _, _, said = init({"old/main.tf": s3("old"), "old/.terraform-version": "0.12.31", "new/main.tf": s3("new")})
+    assert "- old\n    The repository asks for Terraform 0.12.31" in open_questions(said)

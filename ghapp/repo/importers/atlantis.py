@@ -196,8 +196,6 @@ def _entry(
         notes.append(f"workflow: {project.workflow} is defined on the server. Add its var_files and backend_config")
     if not project.autoplan.enabled:
         notes.append("autoplan.enabled: every affected component is planned. `enabled: false` switches one off wholly")
-    if not project.terraform_distribution and not toolchain.named_engine(tree, path):
-        notes.append("no engine is named. Set `engine` to what the Atlantis server runs, or nothing can be applied")
     notes += (
         f"apply_requirements: {each} has no counterpart"
         for each in project.apply_requirements
@@ -207,6 +205,9 @@ def _entry(
     variables = {"WORKSPACE": project.workspace, "PROJECT_NAME": project.name or "", "REPO_REL_DIR": path, "DIR": "."}
     settings = read_workflow(file.workflows.get(project.workflow or "", {}), variables)
     notes += (f"workflows.{project.workflow}.{note}" for note in settings.left_out)
+    engine = settings.engine or project.terraform_distribution
+    if not engine and not toolchain.named_engine(tree, path):
+        notes.append("no engine is named. Set `engine` to what the Atlantis server runs, or nothing can be applied")
     implicit = f"env/{project.workspace}.tfvars"  # Atlantis passes it unasked, after all others
     if join(path, implicit) in tree.modes and implicit not in settings.var_files:
         settings.var_files.append(implicit)
@@ -219,7 +220,7 @@ def _entry(
     entry = {
         "path": path,
         "name": name if name != path and not is_glob(path) else None,
-        "engine": project.terraform_distribution,
+        "engine": engine,
         "version": project.terraform_version and project.terraform_version.removeprefix("v"),
         "workspaces": [settings.workspace],
         "var_files": settings.var_files,

@@ -10,6 +10,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from ghapp.model.settings import EngineName
+
 Step = str | dict[str, Any]
 
 _BUILT_IN = ("init", "plan", "apply", "show")
@@ -29,6 +31,7 @@ _BRANCHING = re.compile(r"(if|case|for|while|until|function)\s|[({]|\w+\s*\(\)|.
 _HARMLESS = re.compile(r"set\s+[-+].*|rm\s+-\w+\s+(\./)?\.terraform/?|cd\s+\./?|echo\b[^>|`(]*")
 _SELECTS_STATE = re.compile(r"(?i)backend|workspace\s+(select|new)|TF_WORKSPACE|TF_CLI_ARGS(_init)?\b|-chdir|-state\b")
 _MOVES = re.compile(r"(?<![^\s(;&|])(cd|pushd)\s")
+_TERRAGRUNTS_ENGINE = ("TG_TF_PATH", "TERRAGRUNT_TFPATH")
 _CLI_ARGUMENTS = re.compile(r"TF_CLI_ARGS(?:_(\w+))?")
 _HANDLED = re.compile(
     r"-(input|no-color|lock|lock-timeout|out|reconfigure|compact-warnings|auto-approve)|\$\{?PLANFILE\}?"
@@ -47,6 +50,7 @@ Workflow = dict[str, Stage]
 @dataclass
 class Settings:
     workspace: str
+    engine: EngineName | None = None
     var_files: list[str] = field(default_factory=list)
     backend_config: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
@@ -111,7 +115,9 @@ class _Reader:
         """`echo` is how a workflow gets one variable into another."""
         echoed = re.fullmatch(rf"echo(?: -[en]+(?= ))?((?:[ \t]+{_WORD}+)+)", command)
         value = _expanded(echoed[1], self.variables) if echoed else None
-        if value is None:
+        if name in _TERRAGRUNTS_ENGINE:
+            self._variable(name, command, self.variables)
+        elif value is None:
             self.variables[name] = f"${name}"
             self._note(f"env {name} comes from `{_short(command)}`, which is not run", _may_choose(name))
         else:
@@ -177,9 +183,11 @@ class _Reader:
         if name == "TF_WORKSPACE":
             self._select(Template(value).safe_substitute(variables))
             self.is_pinned = True
+        elif name in _TERRAGRUNTS_ENGINE and len(named := set(re.findall(r"terraform|tofu", value))) == 1:
+            self.settings.engine = "opentofu" if "tofu" in named else "terraform"
         elif arguments and arguments[1] in (None, "init", "plan"):
             self._arguments(value, variables)
-        elif arguments or name == "TF_DATA_DIR":
+        elif arguments or name in ("TF_DATA_DIR", *_TERRAGRUNTS_ENGINE):
             self._note(f"env {name} is dropped, since it would change how the engine runs")
         elif self.is_plan:
             self.settings.env[name] = value

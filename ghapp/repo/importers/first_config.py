@@ -19,7 +19,7 @@ from ghapp.repo.terragrunt.units import Units
 _ONLY_PLANS = "Planpost only plans until this file has an `apply:` key."
 _SEE_COMMENT = "A comment in its entry shows what to add."
 _UNSET = (
-    "Terragrunt units read this with `get_env` and no default, and cannot be planned without it. Set it under `env`, "
+    "Terragrunt units read each with `get_env` and no default, and cannot be planned without it. Set it under `env`, "
     "or if it is a secret, give it to plans as you give credentials."
 )
 _ALWAYS_SET = ("HOME", "PATH")
