@@ -211,6 +211,7 @@ class Runner:
     def _context(self, github: Repository, store: MemoryStore) -> JobContext:
         job, clone = self._job, self._job.directory / "clone"
         workspace = Workspace(
+            repository=github.name,
             clone=clone,
             fetch=partial(fetch, github, clone),
             origin=github.origin,

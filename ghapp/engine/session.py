@@ -50,6 +50,7 @@ class ApplyRun:
     diagnostics: list[RawDiagnostic]
     errored_state: bytes | None = None  # state that the backend would not take; also in the root's errored.tfstate
     lock_id: str | None = None  # of a state lock that was in the way, or was left behind
+    hook_failed: bool = False  # the engine did all its work, and then a unit's hook failed
     end_known: bool = True  # False when the engine died, perhaps with work unrecorded
 
     @property
@@ -274,7 +275,18 @@ class Session:
             said = [events.error(str(failure) or "Interrupted before it began")]
             failures = failure.diagnostics if isinstance(failure, EngineError) else said
         done = ended[0] if ended else ApplyRun(ok=False, diagnostics=[], end_known=not self._keep)
-        return replace(done, ok=done.ok and not failures, diagnostics=done.diagnostics + failures)
+        said = done.diagnostics + failures
+        return replace(done, ok=done.ok and not failures, hook_failed=done.ok and bool(failures), diagnostics=said)
+
+    def repeat_hooks(self) -> None:
+        """Runs a unit's hooks for `apply`, where there is nothing to apply."""
+
+        def work(given: Invocation) -> Outcome:
+            self._writable().take_up(given.with_inputs_of(self._workdir().given))
+            return Outcome()
+
+        if self._driver.has_hooks("apply") and (failures := self._drive("apply", work)):
+            raise EngineError(failures)
 
     def _apply(self, workdir: Workdir) -> ApplyRun:
         runner, directory = workdir.place()

@@ -109,7 +109,9 @@ def _run_engine(attempt: Attempt, session: Session, fresh: Assessment) -> ApplyE
     ended = _aftermath(
         attempt, replace(report, status=done if result.ok else "failed", progress=activity.progress()), result
     )
-    if not result.ok and result.end_known and result.errored_state is None:
+    if result.hook_failed and not attempt.target.destroying:
+        ended = replace(ended, unready=True)
+    elif not result.ok and result.end_known and result.errored_state is None:
         ended = _with_remainder(attempt, session, fresh, ended)
     diagnostics = tuple(dict.fromkeys((*report.diagnostics, *_redacted(attempt, session, result, activity))))
     ended = replace(ended, report=replace(ended.report, diagnostics=diagnostics))
@@ -186,6 +188,8 @@ def _await_ready(attempt: Attempt, session: Session, outcome: ApplyEnded, change
         return outcome
     failed = replace(outcome, unready=True, report=replace(report, status="failed"))
     try:
+        if not (changed or any(each.code == "stack.excluded" for each in report.notices)):
+            session.repeat_hooks()
         if late := await_readiness(attempt, session):
             return _noting(failed, late)
         if not target.guards.hooks.after_apply:

@@ -12,7 +12,7 @@ from ghapp.engine import events
 from ghapp.engine.drivers.driver import Excluded
 from ghapp.engine.files import read_regular
 from ghapp.engine.session import PlanRun, Session
-from ghapp.execute import protections
+from ghapp.execute import lfs, protections
 from ghapp.execute.attempt import Attempt
 from ghapp.execute.earlier import leaves_state_behind
 from ghapp.execute.hooks import run_hooks
@@ -35,6 +35,7 @@ from ghapp.plan.comparison.refinement import Comparable
 from ghapp.plan.document import Plan, decode, load
 from ghapp.plan.planned_outputs import assuming, planned_outputs
 from ghapp.policy.protection import excesses, protected, unprotected
+from ghapp.repo.git.tree import TERRAGRUNT_CACHE
 from ghapp.repo.hcl.facts import configuration_files
 
 
@@ -85,7 +86,8 @@ def assess(attempt: Attempt, session: Session) -> Assessment:
     if awaited := unknowns_in_the_way(attempt.target, errors):
         return Assessment(attempt.report("waiting", notices=(notice("stack.waiting_for_values", upstream=awaited),)))
     missing = lacks(errors)
-    if missing and attempt.target.destroying and "plan" in run.timings and session.pull_state() is None:
+    is_stopped = (missing and "plan" in run.timings) or session.prevents_destroy
+    if is_stopped and attempt.target.destroying and session.pull_state() is None:
         return Assessment(attempt.report("unchanged", new=True, changes=Changes(no_changes=True)))
     shown = run
     if any("prevent_destroy" in error["detail"] for error in errors):
@@ -124,6 +126,7 @@ def _whole(attempt: Attempt, session: Session, run: PlanRun, plan: Plan) -> Asse
     report = attempt.report("changes", new=not plan.has_state, relay=run.relay, toolchain=session.toolchain())
     if misplaced := _misplaced_state(attempt, session, report.new):
         return Assessment(replace(report, status="failed", new=False, notices=(misplaced,)))
+    lfs.refuse_pointers(plan)
     digester = _digester(attempt, session, plan)
     report = _described(attempt, session, report, plan, digester)
     assert report.changes
@@ -238,4 +241,5 @@ def _digester(attempt: Attempt, session: Session, plan: Plan) -> Digester:
     given = [value for name, value in target.environment.items() if name.startswith("TF_VAR_")]
     checkout = str(target.checkout.resolve())
     volatile, readings = target.guards.volatile, target.component.readings
-    return Digester(plan, attempt.run.digest_key, checkout, volatile, code, given, datetime.now(UTC), readings)
+    copy = next((str(each) for each in (root, *root.parents) if each.parent.parent.name == TERRAGRUNT_CACHE), "")
+    return Digester(plan, attempt.run.digest_key, checkout, volatile, code, given, datetime.now(UTC), readings, copy)

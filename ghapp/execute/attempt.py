@@ -230,8 +230,16 @@ class Attempt:
             logger.exception("Could not log for %s", self.target.name)
 
     def diagnostics(self, raw: Iterable[RawDiagnostic]) -> tuple[Diagnostic, ...]:
-        path = self.target.component.path
-        return tuple(dict.fromkeys(self.redactor.diagnostics([from_event(each, path) for each in raw])))
+        return tuple(dict.fromkeys(self.redactor.diagnostics([self._located(each) for each in raw])))
+
+    def _located(self, raw: RawDiagnostic) -> Diagnostic:
+        """A unit's own files are laid over those of its source, which may not be in the repository."""
+        component = self.target.component
+        if not component.unit:
+            return from_event(raw, component.path)
+        found = [from_event(raw, each) for each in (component.path, component.unit.module or component.path)]
+        unplaced = replace(found[0], file=None, line=None, end_line=None)
+        return next((each for each in found if each.file in component.inputs), unplaced)
 
     def report(self, status: Status, **fields: Any) -> ComponentReport:
         target = self.target
@@ -245,7 +253,7 @@ class Attempt:
             replace=target.intent.replace,
             targets=target.intent.targets,
             refreshed=target.intent.refresh,
-            assumes=tuple(dict.fromkeys(each.reading.upstream for each in target.assumptions)),
+            assumes=tuple(dict.fromkeys(each.reading.upstream for each in target.assumptions if not each.indirect)),
             **fields,
         )
 

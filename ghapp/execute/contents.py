@@ -24,6 +24,7 @@ from ghapp.repo.git.tree import SUBMODULE, Tree
 
 _MOST_NESTED = 5
 _MOST_SUBMODULES = 100
+_LARGEST_POINTER = 1024
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,22 @@ class Contents:
             [path for path in inputs if tree.modes[path] == SUBMODULE],
             list(tree.lfs_pointers(inputs)),
         )
+        if tree.identity:
+            self._remove_pointers(checkout, tree)
         for path in submodules:
             self._submodule(checkout, tree, path, access, launch)
         if pointers:
             self._large_files(checkout, tree, pointers, launch)
+
+    def _remove_pointers(self, checkout: Path, tree: Tree) -> None:
+        """A script that reads a file which nobody knew of then fails, and does not take its pointer for it."""
+        with self._turns[checkout]:
+            if checkout not in self._fetched:
+                present = (path for path in tree.modes if tree.is_file(path) and (checkout / path).exists())
+                small = (path for path in present if (checkout / path).stat().st_size <= _LARGEST_POINTER)
+                for path in list(tree.lfs_pointers(small)):
+                    (checkout / path).unlink()
+                self._fetched.add(checkout)
 
     def _submodule(self, checkout: Path, tree: Tree, path: str, access: GitAccess, launch: Launch) -> None:
         def fetch(into: Path) -> None:

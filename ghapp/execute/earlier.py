@@ -15,12 +15,12 @@ from ghapp.repo.git.tree import EXECUTABLE, SUBMODULE, TooLarge
 
 
 @contextmanager
-def written_out(before: Before, scratch: Path) -> Iterator[Path]:
+def written_out(attempt: Attempt, before: Before) -> Iterator[Path]:
     """A checkout of just the component's inputs. Terragrunt reads the units that one depends on too."""
-    tree = before.tree
+    tree, scratch = before.tree, attempt.run.scratch
     inputs = tree.modes if before.component.unit else before.component.inputs
     with TemporaryDirectory(prefix="base-", dir=scratch, ignore_cleanup_errors=True) as directory, tree.batch():
-        checkout = Path(directory).resolve()
+        checkout = Path(directory).resolve() / attempt.target.checkout.resolve().name
         for name in filter(tree.is_file, inputs):
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)
             with suppress(TooLarge):
@@ -46,7 +46,7 @@ def earlier_state(attempt: Attempt, before: Before) -> bytes | None:
     if file := local_state_file(before.component, attempt.target.checkout):
         return read_regular(file)
     with (
-        written_out(before, attempt.run.scratch) as checkout,
+        written_out(attempt, before) as checkout,
         attempt.session(preview=True, elsewhere=(before, checkout)) as session,
     ):
         return session.pull_state()

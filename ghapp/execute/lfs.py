@@ -12,11 +12,15 @@ from ghapp.engine.downloads import GitAccess
 from ghapp.engine.network import web_client
 from ghapp.engine.processes.process import Launch
 from ghapp.model.errors import PlanpostError
+from ghapp.plan.document import Plan
 from ghapp.repo.git.tree import EXECUTABLE, Tree
 
 MOST_GIBIBYTES = 2  # for one component, and for each of its submodules
 
 _POINTER = re.compile(rb"oid sha256:([0-9a-f]{64})\s+size (\d{1,15})\s*$")
+_POINTER_TEXT = re.compile(
+    rb'"(?:version https://git-lfs\.github\.com/spec|dmVyc2lvbiBodHRwczovL2dpdC1sZnM)'
+)  # or base64
 _MEDIA_TYPE = "application/vnd.git-lfs+json"
 _BATCH, _SECONDS = 100, 120
 
@@ -65,6 +69,16 @@ def download(url: str, access: GitAccess, launch: Launch, tree: Tree, paths: Seq
             f"{path} could not be fetched from Git LFS ({why}), and the engine would read its pointer for the content. "
             "Push it with `git lfs push --all`, or commit the file itself."
         ) from None
+
+
+def refuse_pointers(plan: Plan) -> None:
+    """Git LFS is not asked for the files of a downloaded module."""
+    for each in plan.resource_changes:
+        if not each.idle and _POINTER_TEXT.search(bytes(each.change.after)):
+            raise PlanpostError(
+                f"A {each.type} would be given a Git LFS pointer in place of a file's content. Planpost fetches no LFS "
+                "files for downloaded code: commit the file itself there, or make that repository a submodule."
+            )
 
 
 def _endpoint(url: str, access: GitAccess, launch: Launch) -> tuple[str, dict[str, str], dict[str, str]]:

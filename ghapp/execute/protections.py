@@ -38,7 +38,7 @@ def downloaded(attempt: Attempt, session: Session, changes: Changes) -> tuple[tu
 
 def _at_base(attempt: Attempt, before: Before, engine: EngineName) -> list[Protection]:
     with (
-        written_out(before, attempt.run.scratch) as checkout,
+        written_out(attempt, before) as checkout,
         attempt.session(preview=True, elsewhere=(before, checkout), backend={"local": {}}) as session,
     ):
         return list(

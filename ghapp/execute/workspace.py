@@ -70,6 +70,7 @@ class _Batch:
 
 @dataclass(kw_only=True)
 class Workspace:
+    repository: str  # its name, which each checkout has too: Terragrunt's code may put that in a state's key
     clone: Path  # a bare repository, kept between jobs
     fetch: Callable[..., Git]  # takes refspecs
     origin: Callable[[], Origin] = Origin
@@ -170,10 +171,11 @@ class Workspace:
         return clone
 
     def _checkout(self, directory: Path, role: str, revision: Revision) -> Path:
-        destination = directory / f"{role}-{revision.commit[:12]}"
+        destination = directory / f"{role}-{revision.commit[:12]}" / self.repository.rpartition("/")[2]
         if not destination.exists():
             # Under another name until it is whole, so that no step can find a part of it.
             partial = Path(mkdtemp(dir=directory))
             self._git(revision).checkout(revision.commit, partial)
+            destination.parent.mkdir(exist_ok=True)
             partial.rename(destination)
         return destination

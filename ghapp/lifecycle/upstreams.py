@@ -1,8 +1,10 @@
 """What a component's plan takes from the plans of the upstreams that it reads."""
 
+from collections.abc import Iterator
 from hashlib import sha256
 
 from msgspec import json
+from msgspec.structs import replace
 
 from ghapp.lifecycle.facts import Facts
 from ghapp.lifecycle.pull import PullState, Row
@@ -13,10 +15,19 @@ from ghapp.model.report import ComponentReport
 MOST_AHEAD = 8
 
 
-def read_by(state: PullState, facts: Facts, name: str) -> list[Row]:
+def is_destroying(state: PullState, facts: Facts, name: str) -> bool:
+    row = state.rows.get(name)
+    return facts.components[name].source.affected.deleted or bool(row and row.intent.destroy)
+
+
+def _looks_ahead(state: PullState, facts: Facts, name: str) -> bool:
     """A destroy is planned against the stored outputs: those are what its resources were made with."""
-    source, row = facts.components[name].source, state.rows.get(name)
-    if not facts.looks_ahead or source.affected.deleted or (row and row.intent.destroy):
+    return facts.looks_ahead and not is_destroying(state, facts, name)
+
+
+def read_by(state: PullState, facts: Facts, name: str) -> list[Row]:
+    source = facts.components[name].source
+    if not _looks_ahead(state, facts, name):
         return []
     names = dict.fromkeys(each.upstream for each in source.component.readings)
     return [state.rows[each] for each in names if each in state.rows and each in source.component.depends_on]
@@ -46,6 +57,24 @@ def _must_wait(state: PullState, facts: Facts, row: Row) -> bool:
 
 
 def assumptions(state: PullState, facts: Facts, name: str) -> tuple[Assumption, ...]:
+    return (*_own_assumptions(state, facts, name), *_indirect_assumptions(state, facts, name))
+
+
+def _indirect_assumptions(state: PullState, facts: Facts, name: str) -> Iterator[Assumption]:
+    """To find an upstream's state, Terragrunt works out that unit's inputs, and so reads its upstreams in turn."""
+    units = [name] if _looks_ahead(state, facts, name) else []
+    for unit in units:
+        readings = (each for each in facts.components[unit].source.component.readings if each.is_dependency)
+        units += dict.fromkeys(
+            each.upstream for each in readings if each.upstream in facts.components and each.upstream not in units
+        )
+    for unit in units[1:]:
+        for each in _own_assumptions(state, facts, unit):
+            known = {output: value for output, value in each.outputs.items() if value and value.is_known}
+            yield from [replace(each, outputs=known, indirect=True)] if each.reading.is_dependency else ()
+
+
+def _own_assumptions(state: PullState, facts: Facts, name: str) -> tuple[Assumption, ...]:
     pending = (row for row in read_by(state, facts, name) if not isinstance(row.state, Unready))
     plans = {row.name: plan for row in pending if (plan := plan_to_apply(row.state)) and not plan.destroy}
     found = (
@@ -53,11 +82,15 @@ def assumptions(state: PullState, facts: Facts, name: str) -> tuple[Assumption, 
             reading=reading,
             outputs={output: planned for output, planned in plan.planned_outputs.items() if reading.uses(output)},
             new=plan.new,
+            workspace=facts.components[reading.upstream].source.component.workspace,
         )
         for reading in (facts.components[name].source.component.readings if plans else ())
         if (plan := plans.get(reading.upstream))
     )
-    return tuple(each for each in found if each.outputs or each.new)
+    # Terragrunt reads a dependency in the unit's own workspace, unless that dependency's code sets one.
+    workspaces = ("default", facts.components[name].source.component.workspace)
+    read = (each for each in found if not each.reading.is_dependency or each.workspace in workspaces)
+    return tuple(each for each in read if each.outputs or each.new)
 
 
 def assumed(state: PullState, facts: Facts, name: str) -> str:
@@ -69,7 +102,7 @@ def is_reached(state: PullState, facts: Facts, name: str) -> bool:
     """Whether it uses an output that changes. Once it has a row, also one that has changed, or that may."""
     read = read_by(state, facts, name)
     settled = (not row.done and isinstance(row.state, Planned | Unchanged) for row in read)
-    changing = any(each.outputs for each in assumptions(state, facts, name))
+    changing = any(each.outputs for each in _own_assumptions(state, facts, name))
     return (
         changing
         or any(_left_behind(state, facts, name, row) for row in read)

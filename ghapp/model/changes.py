@@ -14,6 +14,7 @@ SEVERITY: tuple[Action, ...] = ("unknown", "delete", "replace", "forget", "updat
 WideningKind = Literal["principal", "action", "resource", "open", "public"]
 
 SENSITIVE = "(sensitive)"
+TERRAGRUNT_FAILED = "Terragrunt failed"  # the summary of an error in its own words
 HIDDEN = "(hidden)"
 UNKNOWN = "(known after apply)"
 

@@ -38,12 +38,21 @@ class Backend(Struct, frozen=True):
     stores: tuple[str, ...] = ()  # the resources that keep its state and its lock, each as `TYPE NAME`
 
 
+class Use(Struct, frozen=True, array_like=True):
+    """A place where a unit's code takes an output of a `dependency` block. None stands for any."""
+
+    block: str | None
+    output: str | None
+    is_conditional: bool = False
+
+
 class Unit(Struct, frozen=True, kw_only=True):
     """What is particular to a component that Terragrunt runs."""
 
     versions: tuple[str, ...] = ()  # constraints on Terragrunt's
     module: str | None = None  # the directory of its root module, if that is in the repository
     source: str = ""  # the address of its root module, if that is downloaded
+    uses: tuple[Use, ...] = ()
     needs: tuple[str, ...] = ()  # the directories of the units that it is known to depend on
     stacks: tuple[str, ...] = ()  # the directories whose terragrunt.stack.hcl generate it and its upstreams
 

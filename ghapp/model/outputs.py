@@ -51,6 +51,8 @@ class Assumption(Struct, frozen=True, kw_only=True):
     reading: Reading
     outputs: PlannedOutputs
     new: bool = False  # it has no state yet, so an empty one is read in its place
+    workspace: str = "default"  # the upstream's
+    indirect: bool = False  # the reading is another unit's, whose configuration Terragrunt works out on the way
 
     @property
     def empty_state(self) -> str:

@@ -1,6 +1,7 @@
 """The engine's errors, warnings and failed checks."""
 
 import posixpath
+import re
 from typing import Any
 
 from ghapp.model.changes import Diagnostic, FailedCheck
@@ -12,8 +13,9 @@ def from_event(raw_diagnostic: dict[str, Any], component_path: str) -> Diagnosti
     """Not yet redacted. The snippet is dropped, because it quotes values."""
     where = raw_diagnostic.get("range") or {}
     file = _repository_file(where.get("filename"), component_path)
+    given = re.fullmatch(r"<(value for var\.[\w-]+)>", where.get("filename") or "")
     return Diagnostic(
-        summary=raw_diagnostic.get("summary") or "",
+        summary=(raw_diagnostic.get("summary") or "") + (f", in the {given[1]}" if given else ""),
         detail=raw_diagnostic.get("detail") or "",
         # A provider may give `unknown`, which stops nothing.
         severity="error" if raw_diagnostic.get("severity", "error") == "error" else "warning",

@@ -43,6 +43,7 @@ def test_steps_run_on_workers_that_have_never_seen_the_code(stack, tmp_path):
 
     def run(step, worker):
         workspace = Workspace(
+            repository="acme/infra",
             clone=tmp_path / worker,
             fetch=partial(fetch, tmp_path / worker),
             scratch=tmp_path / f"{worker}-scratch",

@@ -205,3 +205,122 @@ def test_preview_creates_no_bucket(stack):
         assert "NoSuchBucket" in error(repo.json("plan", "--all", code=1), "live/a")
         aws.create_bucket(url, "absent")
         assert repo.apply("--all").statuses == {"live/a": "applied"}
+
+
+def test_chain_of_units_is_planned_from_end_to_end(stack):
+    path = "${get_repo_root()}/.states/${basename(get_terragrunt_dir())}.tfstate"
+    generated = generate(f'terraform {{\n backend "local" {{ path = "{path}" }}\n}}')
+    files = {"root.hcl": generated, "live/a/terragrunt.hcl": unit()}
+    for name, up in ("ba", "cb"):
+        files[f"live/{name}/terragrunt.hcl"] = unit(f"dependency.{up}.outputs.known", dependency(up, mock=False))
+    repo = stack(BASE | files)
+    assert set(repo.json("plan", "--all").statuses.values()) == {"changes"}
+    repo.write({"live/b/terragrunt.hcl": unit("dependency.a.outputs.id", dependency("a", mock=False))})
+    assert repo.json("plan", "--all").statuses == {"live/a": "changes", "live/b": "waiting", "live/c": "waiting"}
+    repo.apply("--all")
+    repo.write(
+        {
+            "live/a/fresh.tf": 'output "fresh" { value = "two" }',
+            "live/b/terragrunt.hcl": unit("dependency.a.outputs.fresh", dependency("a", mock=False)),
+        }
+    )
+    assert set(repo.json("plan", "--all").statuses.values()) == {"changes"}
+    repo.apply("--all")
+    assert value(repo, "c") == "two"
+
+
+def test_mock_is_judged_by_what_the_code_uses(stack):
+    skipped, disabled = dependency("up", "skip_outputs = true"), dependency("up", "enabled = false")
+    barred = (
+        'mock_outputs_merge_strategy_with_state = "shallow"',
+        'mock_outputs_allowed_terraform_commands = ["validate"]',
+    )
+    files = {
+        "up": unit(),
+        "disguised": unit("base64encode(dependency.up.outputs.known)", skipped),
+        "alike": unit('"a-mock-value"', skipped),
+        "conditional": unit('false ? dependency.up.outputs.known : "none"', disabled),
+        "barred": unit(
+            'try(dependency.up.outputs.extra, "none")', dependency("up", *barred).replace("id =", "extra =")
+        ),
+        "typo": unit("dependency.up.outputs.knwon", dependency("up", mock=False)),
+    }
+    repo = stack(BASE | {f"live/{name}/terragrunt.hcl": code for name, code in files.items()})
+    repo.apply("live/up")
+    result = repo.json("plan", "--all", code=1)
+    assert {name for name, status in result.statuses.items() if status == "failed"} == {"live/disguised", "live/typo"}
+    assert "mock value of known" in error(result, "live/disguised")
+    assert "Its outputs are id, known" in error(result, "live/typo")
+
+
+def test_what_an_apply_would_trip_on_is_found_by_the_plan(stack):
+    def for_apply(*words):
+        return unit(inside=extra_arguments(*words).replace('"plan"', '"apply"'))
+
+    ignored = 'errors {\n ignore "all" { ignorable_errors = [".*"] }\n}\n'
+    cases = {
+        "variable": (for_apply("-var", "value=late"), "does not set for plan"),
+        "target": (for_apply("-target=a.b"), "-target"),
+        "ignored": (unit('"x"', ignored, inside=hook("before", "plan", "exit 1")), "ended without running"),
+        "untyped": (unit().replace("value =", "any ="), "value for var.any"),
+    }
+    files = {f"live/{name}/terragrunt.hcl": text for name, (text, _) in cases.items()} | {
+        "live/untyped/more.tf": 'variable "any" { type = any }',
+        "live/unended/terragrunt.hcl": unit('run_cmd("printf", "no-newline")'),
+        "live/plan-only/terragrunt.hcl": unit('"x"', 'exclude {\n if = true\n actions = ["apply"]\n}\n'),
+    }
+    result = stack(BASE | files).json("plan", "--all", code=1)
+    assert (result.statuses["live/unended"], result.statuses["live/plan-only"]) == ("changes", "unchanged")
+    assert [name for name, (_, said) in cases.items() if said not in error(result, f"live/{name}")] == []
+
+
+def test_what_a_command_gives_stays_out_of_terragrunts_errors(stack, tmp_path):
+    (tmp_path / "vault").write_text("gooseberry-fool")
+    secret = f'run_cmd("--terragrunt-quiet", "cat", "{tmp_path}/vault")'
+    variable = f'extra_arguments "e" {{\n commands = ["plan"]\n env_vars = {{ WORD = {secret} }}\n}}\n'
+    files = {
+        "live/variable/terragrunt.hcl": unit(inside=variable + hook("before", "plan", "set -x; test $WORD = x")),
+        "live/path/terragrunt.hcl": unit(f"file({secret})"),
+        "live/argument/terragrunt.hcl": unit(inside=hook("before", "plan", "exit 1").replace('1"', f'1", {secret}')),
+    }
+    result = stack(BASE | files).run("plan", "--all", "--verbose", code=1)
+    assert "no file exists" in result.out
+    assert "gooseberry" not in result.out + result.err
+
+
+def test_failed_hook_is_run_again_before_dependants_go_on(world):
+    gate = world.states / "open"
+    world.start(files={"root.hcl": root(world.states), "modules/thing/main.tf": THING})
+    pull = world.approved(
+        {
+            "live/a/terragrunt.hcl": unit(inside=hook("after", "apply", f"test -e {gate}")),
+            "live/b/terragrunt.hcl": unit("dependency.a.outputs.known", dependency("a")),
+        }
+    )
+    for _ in range(2):
+        world.say(pull, "/apply live/a live/b")
+        assert (world.values("a"), world.values("b")) == ({"thing": "one"}, {})
+    gate.touch()
+    world.say(pull, "/apply live/a live/b")
+    assert world.values("b") == {"thing": "one"}
+
+
+def test_paths_of_the_checkout_are_the_same_for_plan_and_apply(either):
+    world = either
+    world.start(files={"root.hcl": root(world.states), "modules/thing/main.tf": THING})
+    here = 'resource "terraform_data" "here" { input = abspath(path.module) }'
+    pull = world.approved({"live/a/terragrunt.hcl": unit("basename(get_repo_root())"), "live/a/here.tf": here})
+    world.say(pull, "/apply")
+    assert world.values("a")["thing"] == pull.repository.name.rpartition("/")[2]
+
+
+def test_deleted_units_that_were_never_applied_come_to_an_end(stack):
+    files = {
+        "live/a/terragrunt.hcl": unit('"x"', "prevent_destroy = true"),
+        "live/b/terragrunt.hcl": unit("dependency.a.outputs.known", dependency("a", mock=False)),
+    }
+    repo = stack(BASE | files)
+    repo.write(dict.fromkeys(files))
+    statuses = repo.json("plan", "--base", "HEAD", code=1).statuses
+    assert statuses["live/a"] == "unchanged"
+    assert statuses["live/b"] != "planning"

@@ -1,8 +1,9 @@
 """Sorts what Terragrunt would give the engine into what Planpost passes on, sets itself, and refuses."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ghapp.engine.drivers.calls import Call
 from ghapp.engine.drivers.driver import Invocation
@@ -31,10 +32,7 @@ _INCIDENTAL = (UNIT, "PWD", "LC_CTYPE", "__CF_USER_TEXT_ENCODING")
 def invocation(call: Call, root: Path, started_with: Mapping[str, str], destroying: bool = False) -> Invocation:
     """`started_with` is Terragrunt's own environment."""
     options = list(_options(call))
-    refused = (name for name, _ in options if name in (*_REFUSED, *_REFUSED_PLACES))
-    if name := next((each for each in refused if not (destroying and each == "-destroy")), None):
-        detail = f"It would change what is planned, unseen. Remove {name} from the unit's extra_arguments."
-        raise EngineError([error(f"Planpost does not pass {name} on from Terragrunt", detail)])
+    _refuse(name for name, _ in options if not (destroying and name == "-destroy"))
     added = {name: value for name, value in call.environment.items() if started_with.get(name) != value}
     return Invocation(
         root=root,
@@ -47,6 +45,30 @@ def invocation(call: Call, root: Path, started_with: Mapping[str, str], destroyi
     )
 
 
+def _refuse(options: Iterable[str]) -> None:
+    if name := next((each for each in options if each in (*_REFUSED, *_REFUSED_PLACES)), None):
+        detail = f"It would change what is planned, unseen. Remove {name} from the unit's extra_arguments."
+        raise EngineError([error(f"Planpost does not pass {name} on from Terragrunt", detail)])
+
+
+def refuse_unplanned(blocks: Sequence[Mapping[str, Any]], command: str) -> None:
+    """`blocks` are the unit's `extra_arguments`. What is applied is the plan, so `command` can add nothing to it."""
+
+    def given(verb: str) -> set[tuple[str, str]]:
+        found: set[tuple[str, str]] = set()
+        for block in (each for each in blocks if verb in (each.get("commands") or ())):
+            files = (*(block.get("required_var_files") or ()), *(block.get("optional_var_files") or ()))
+            found.update(_parsed(block.get("arguments") or ()), (("-var-file", each) for each in files))
+            found.update(each for each in (block.get("env_vars") or {}).items() if each[0].startswith("TF_VAR_"))
+        return found
+
+    added = [name for name, _ in given(command) - given("plan")]
+    _refuse(added)
+    if any(name.startswith(("-var", "TF_VAR_")) for name in added):
+        detail = "Planpost applies the plan that was approved. Add plan to the commands of those extra_arguments."
+        raise EngineError([error(f"The unit sets variables for {command} that it does not set for plan", detail)])
+
+
 def plan_file(call: Call) -> str:
     """Where the unit's hooks expect the plan."""
     return dict(_options(call)).get("-out", "")
@@ -54,9 +76,12 @@ def plan_file(call: Call) -> str:
 
 def _options(call: Call) -> Iterator[tuple[str, str]]:
     names = ("TF_CLI_ARGS", f"TF_CLI_ARGS_{call.arguments[0]}")
-    words = iter(
-        [*(word for name in names for word in shlex.split(call.environment.get(name, ""))), *call.arguments[1:]]
-    )
+    added = (word for name in names for word in shlex.split(call.environment.get(name, "")))
+    return _parsed([*added, *call.arguments[1:]])
+
+
+def _parsed(arguments: Iterable[str]) -> Iterator[tuple[str, str]]:
+    words = iter(arguments)
     for word in words:
         name, has_value, value = f"-{word.lstrip('-')}".partition("=")
         if word.startswith("-"):

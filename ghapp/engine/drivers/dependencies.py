@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,15 @@ from ghapp.model.outputs import Assumption, Outputs, dependency_address
 from ghapp.plan.document import decode
 from ghapp.plan.redaction.marks import scalars
 
+_MOST_NAMED = 30
+
 
 class Dependencies:
     """Directories are from the top of the repository."""
 
     def __init__(self, component: Component, checkout: Path, assumptions: Sequence[Assumption]) -> None:
         self._component, self._checkout = component, checkout
-        self._assumed = {each.reading.directory: each for each in assumptions if each.reading.is_dependency}
+        self._assumed = [each for each in assumptions if each.reading.is_dependency]
         self._given: dict[tuple[str, str], Outputs] = {}
 
     def directory(self, path: str) -> str:
@@ -29,9 +31,10 @@ class Dependencies:
     def outputs(self, directory: str, workspace: str, read: Callable[[], Outputs]) -> Outputs:
         """Read once, so that a plan and its apply get the same."""
         if (directory, workspace) not in self._given:
-            assumed = self._assumed.get(directory)
-            found = {} if assumed and assumed.new else read()
-            for name, planned in assumed.outputs.items() if assumed else ():
+            there = [each for each in self._assumed if each.reading.directory == directory]
+            assumed = [each for each in there if each.workspace == workspace] or there
+            found = {} if any(each.new for each in assumed) else read()
+            for name, planned in (output for each in assumed for output in each.outputs.items()):
                 sensitive = found.pop(name, {}).get("sensitive", False)
                 if planned:
                     found[name] = {"value": decode(planned.value), "type": decode(planned.type), "sensitive": sensitive}
@@ -44,11 +47,14 @@ class Dependencies:
         for (directory, _), outputs in self._given.items():
             used = self._used(directory)
             if not outputs and "no outputs" in said and self._reads(directory):
-                found += [_lack(directory, name) for name in used or [None]]
+                found += [_lack(directory, name, outputs) for name in used or [None]]
+            elif not outputs and "no outputs" in said:  # one that a dependency reads in its turn
+                found.append(_lack(directory, None, outputs) | {"lack": (None, None, False)})
             else:
                 quoted = said.split('attribute named "')[1:] if self._reads(directory) else ()
                 names = {each.partition('"')[0] for each in quoted}
-                found += [_lack(directory, name) for name in names - outputs.keys() if used is None or name in used]
+                absent = sorted(names - outputs.keys())
+                found += [_lack(directory, name, outputs) for name in absent if used is None or name in used]
         return found
 
     def faults(self, rendered: Mapping[str, Any]) -> list[RawDiagnostic]:
@@ -65,15 +71,13 @@ class Dependencies:
 
     def _mocks(self, block: Mapping[str, Any], given: set[str]) -> Iterator[RawDiagnostic]:
         mocks, directory = block.get("mock_outputs"), self._meant(str(block.get("config_path")))
-        if not isinstance(mocks, dict):
+        if not isinstance(mocks, dict) or "plan" not in (
+            block.get("mock_outputs_allowed_terraform_commands") or ["plan"]
+        ):
             return
         if block.get("enabled") is False or block.get("skip"):
-            # These stand for a unit that is left out. An empty one is a default, and one that goes nowhere is harmless.
-            for name, value in mocks.items():
-                if any(
-                    text in each for text in filter(None, scalars(value)) if isinstance(text, str) for each in given
-                ):
-                    yield _mocked(directory, name)
+            reaching = (name for name, value in mocks.items() if self._reaches(block.get("name"), name, value, given))
+            yield from (_mocked(directory, name) for name in reaching)
             return
         real = {
             name: each["value"]
@@ -88,7 +92,19 @@ class Dependencies:
         for name, value in mocks.items() if not real or merging != "no_merge" else ():
             is_filled = name not in real or (merging == "deep_map_only" and _adds_to(value, real[name]))
             if is_filled and (used is None or name in used):
-                yield _lack(directory, name, within=name in real)
+                yield _lack(directory, name, real)
+
+    def _reaches(self, block: str | None, output: str, mock: Any, given: set[str]) -> bool:
+        """An empty mock is a default. One behind a condition is judged by whether it comes out."""
+        texts, unit = [each for each in scalars(mock) if each], self._component.unit
+        uses = [
+            each
+            for each in (unit.uses if unit else ())
+            if each.block in (block, None) and each.output in (output, None)
+        ]
+        if any(not each.is_conditional for each in uses):
+            return bool(texts)
+        return bool(uses) and any(f"{text}".lower() in each.lower() for text in texts for each in given)
 
     def _meant(self, written: str) -> str:
         """A block in a file that the unit only reads has its path from that file."""
@@ -119,11 +135,17 @@ def _adds_to(mock: Any, real: Any) -> bool:
     return is_map and any(key not in real or _adds_to(each, real[key]) for key, each in mock.items())
 
 
-def _lack(directory: str, output: str | None, within: bool = False) -> RawDiagnostic:
+def _lack(directory: str, output: str | None, present: Collection[str]) -> RawDiagnostic:
+    within = output in present
     what = (
         f"lacks a part of the output {output}" if within else f"has no output {output}" if output else "has no outputs"
     )
-    detail = f"{directory} {what}, and Planpost never plans with mock_outputs. Apply that unit first."
+    advice = (
+        f"Its outputs are {', '.join(sorted(present)[:_MOST_NAMED])}. Use one of those, or add this one there."
+        if present
+        else "Apply that unit first."
+    )
+    detail = f"{directory} {what}, and Planpost never plans with mock_outputs. {advice}"
     return error(LACKS_OUTPUT, detail) | {"lack": (dependency_address(directory), output, within)}
 
 

@@ -64,6 +64,9 @@ class Driver(Protocol):
         `read` is what the driver's own commands need in order to use an initialised root.
         """
 
+    def has_hooks(self, verb: Verb) -> bool:
+        """Whether it runs the repository's own commands around this one."""
+
 
 class PlainRoot:
     holds: tuple[int, ...] = ()
@@ -90,6 +93,9 @@ class PlainRoot:
             )
         )
         return []
+
+    def has_hooks(self, verb: Verb) -> bool:
+        return False
 
 
 def directory_of(path: str, checkout: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,11 +25,13 @@ from ghapp.engine.drivers.dependencies import Dependencies
 from ghapp.engine.drivers.driver import Excluded, Invocation, Outcome, Verb, Work, directory_of, take_turn
 from ghapp.engine.drivers.shim import UNIT
 from ghapp.engine.events import EngineError, RawDiagnostic
+from ghapp.engine.files import read_regular
 from ghapp.engine.install import PROGRAMS, TITLES, Program
 from ghapp.engine.processes import process
 from ghapp.engine.processes.environment import matches
 from ghapp.engine.processes.process import Finished
 from ghapp.engine.processes.runner import Runner
+from ghapp.model.changes import TERRAGRUNT_FAILED
 from ghapp.model.components import Component
 from ghapp.model.errors import Cancelled, PlanpostError
 from ghapp.model.outputs import Assumption, Outputs
@@ -56,6 +59,8 @@ _STEERING = tuple(
 )
 _QUIET = ("--non-interactive", "--no-color", "--no-tips", "--log-format=json")
 _URL_STARTS = ("https://", "http://", "ssh://", "git@")
+_CACHE = re.compile(rf"{re.escape(TERRAGRUNT_CACHE)}(?:/[\w-]+){{0,2}}")
+_REPEATED = re.compile(r"^error occurred:\s*\* ")
 _ONLY_ONCE = "Planpost runs each command once."
 
 
@@ -139,9 +144,8 @@ class Terragrunt:
 
     def run(self, verb: Verb, work: Work, read: Sequence[Path] = ()) -> list[RawDiagnostic]:
         rendered, words = self._render(), verb.split()
-        rule = rendered.get("exclude") or {}
-        if rule.get("if") and verb != "init" and excludes(rule.get("actions") or (), words[0]):
-            raise Excluded
+        if words[0] == "plan":
+            self._refuse_unappliable(rendered, "destroy" if verb == "plan -destroy" else "apply")
         component = self._component
 
         def serve(call: Call) -> Outcome:
@@ -159,15 +163,37 @@ class Terragrunt:
         finished, outcome = self._execute(self._directory, command, (words[0], serve), read)
         if outcome is None:
             self._check(finished)
-            raise Excluded
+            said = "\n".join(message for level, message in _messages(finished) if level in ("error", "warn"))
+            detail = f"A hook may have failed, in a way that the unit's errors block ignores.\n{said}"
+            raise EngineError([self._failure(f"It ended without running `{words[0]}`. {detail}")])
         return self._errors(finished) if finished.code and not outcome.errors else []
+
+    def _refuse_unappliable(self, rendered: Mapping[str, Any], command: str) -> None:
+        """Nobody should approve a plan only to learn then that the unit forbids it."""
+        rule = rendered.get("exclude") or {}
+        if rule.get("if") and any(excludes(rule.get("actions") or (), each) for each in ("plan", command)):
+            if command == "apply":
+                raise Excluded
+            raise PlanpostError("The unit's exclude block forbids its destroy. Change that in an earlier pull request.")
+        if command == "destroy" and self.prevents_destroy:
+            detail = "It has prevent_destroy. To destroy it, remove that setting in an earlier pull request."
+            raise EngineError([events.error("The unit cannot be destroyed", detail)])
+        arguments.refuse_unplanned(_extra_arguments(rendered), command)
+
+    def has_hooks(self, verb: Verb) -> bool:
+        settings = self._render().get("terraform") or {}
+        hooks = (each for kind in ("before_hook", "after_hook") for each in (settings.get(kind) or {}).values())
+        return any(verb in (each.get("commands") or ()) for each in hooks)
 
     def _render(self) -> dict[str, Any]:
         if self._rendered is None:
-            finished, _ = self._execute(self._directory, ("render", "--json", *self._options()), None)
-            self._check(finished)
-            # A `run_cmd` prints ahead of it.
-            rendered = msgspec.json.decode(finished.stdout.splitlines()[-1], type=dict[str, Any])
+            file = self._setting.temporary / "rendered.json"  # on stdout, it would run on from what a `run_cmd` prints
+            command = ("render", "--json", "--write", f"--out={file}", *self._options())
+            self._check(self._execute(self._directory, command, None)[0])
+            rendered = msgspec.json.decode(read_regular(file) or b"", type=dict[str, Any])
+            file.unlink()
+            for block in _extra_arguments(rendered):  # its hooks get these before the engine is called
+                self._setting.learn({}, block.get("env_vars") or {})
             if faults := self._dependencies.faults(rendered):
                 raise EngineError(faults)
             if constraint := rendered.get("terragrunt_version_constraint"):
@@ -287,15 +313,14 @@ class Terragrunt:
     def _errors(self, finished: Finished) -> list[RawDiagnostic]:
         if finished.stopped:
             return self._runner.explained("Terragrunt", finished, [])
-        said = "\n".join(dict.fromkeys(message.strip() for level, message in _messages(finished) if level == "error"))
-        said = (
-            said.replace(f"{self._checkout}/", "")
-            .replace(TERRAGRUNT_CACHE, ".terragrunt-cache")
-            .replace(unit_files.UNCONSTRAINED, "terragrunt.hcl")
-        )
-        if not said:
-            return [events.unexplained("Terragrunt", finished.code, finished.stderr)]
-        return [events.error("Terragrunt failed", events.shortened(said))]
+        errors = (_REPEATED.sub("", message.strip()) for level, message in _messages(finished) if level == "error")
+        said = "\n".join(dict.fromkeys(errors))
+        return [self._failure(said) if said else events.unexplained("Terragrunt", finished.code, finished.stderr)]
+
+    def _failure(self, said: str) -> RawDiagnostic:
+        said = said.replace(f"{self._checkout}/", "").replace(unit_files.UNCONSTRAINED, "terragrunt.hcl")
+        said = _CACHE.sub(".terragrunt-cache", said)
+        return events.error(TERRAGRUNT_FAILED, events.shortened(said))
 
     def _log(self, finished: Finished) -> None:
         """As a provisioner's output is: hooks can print what only the state shows to be secret."""
@@ -304,6 +329,10 @@ class Terragrunt:
             with suppress(Exception):
                 if self._runner.on_event:
                     self._runner.on_event({"type": "provision_progress", "@message": line})
+
+
+def _extra_arguments(rendered: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return list(((rendered.get("terraform") or {}).get("extra_arguments") or {}).values())
 
 
 def _messages(finished: Finished) -> Iterator[tuple[str, str]]:

@@ -24,7 +24,7 @@ def mark_as_repository(checkout: Path) -> None:
         for name in ("objects", "refs"):
             with suppress(FileExistsError):
                 os.mkdir(name, dir_fd=store)
-        replace_file(Path("HEAD"), b"ref: refs/heads/main\n", within=store)
+        replace_file(Path("HEAD"), b"ref: refs/heads/planpost-checkout\n", within=store)
 
 
 @contextmanager

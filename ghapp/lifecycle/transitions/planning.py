@@ -108,7 +108,8 @@ def follow_upstreams(change: Change) -> None:
 
 def _awaits_plans(change: Change, row: Row) -> bool:
     """Only the upstreams' own plans can show whether they will supply what a failed plan lacks."""
-    lacks = isinstance(row.state, Planning) and row.state.lacks
+    is_destroying = upstreams.is_destroying(change.state, change.facts, row.name)
+    lacks = isinstance(row.state, Planning) and row.state.lacks and not is_destroying
     suppliers = change.facts.components[row.name].source.component.depends_on if lacks else ()
     planning = (isinstance(change.rows[each].state, Planning) for each in suppliers if each in change.rows)
     return any(planning) or bool(upstreams.being_planned(change.state, change.facts, row.name))

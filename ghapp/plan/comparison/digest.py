@@ -24,6 +24,7 @@ class Digester:
     `root_code` is the text of every configuration file of the root module. It shows which outputs of other
     states are in use, which Terraform's plans do not. `given` are the values of variables that came with the
     run's credentials. A time after the plan `ended` is a value like any other.
+    `copy` is where Terragrunt put the code, which is named by a hash of the checkout's path.
     """
 
     def __init__(
@@ -36,10 +37,12 @@ class Digester:
         given: Iterable[str] = (),
         ended: datetime | None = None,
         readings: Iterable[Reading] = (),
+        copy: str = "",
     ) -> None:
         self.plan, self.period = plan, period(plan, ended)
         self._key = key
         self._checkout = encode(checkout.rstrip("/"))[1:-1]
+        self._copy = encode(copy)[1:-1]
         self.volatile = volatile
         self._caller = sorted({encode(name)[1:-1] for name in (*caller_names(plan), *given) if name})
         self.upstream = used_outputs(plan, root_code, readings)
@@ -127,4 +130,5 @@ class Digester:
     def _hash(self, *parts: bytes) -> bytes:
         # JSON holds no raw control character, so neither the separator nor the stand-in for the path can be forged.
         message = b"\0".join(parts)
+        message = message.replace(self._copy, b"\2") if self._copy else message
         return hmac.digest(self._key, message.replace(self._checkout, b"\1") if self._checkout else message, "sha256")

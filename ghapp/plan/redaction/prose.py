@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ghapp.model.changes import HIDDEN, SENSITIVE
+from ghapp.model.changes import HIDDEN, SENSITIVE, TERRAGRUNT_FAILED
 from ghapp.plan.addresses import unescape
 from ghapp.plan.redaction.credentials import query_spans
 from ghapp.plan.redaction.identifiers import identifiers, without_times
@@ -22,6 +22,8 @@ _QUOTATION = pattern(
     r"""|(?:invalid (?:CIDR|IP) address:|invalid regexp pattern: .{0,80}? in) ([^\s"'].*)"""
 )
 _COMMAND = pattern(r"Error running command '(.*?)': (?:exit status|signal|exec|context)", re.DOTALL)
+# Terragrunt repeats commands and paths, into which its configuration may have put anything that it has read.
+_EVALUATED = pattern(r'(?:(?<=Failed to execute ").*(?=" in )|(?<!\S)[^\s"]*/\S+)')
 _EXECUTING = pattern(r'\): Executing: \["(?:/bin/sh" "-c" ")?(.*)"\]')
 _PLACE = pattern(r"(?:\w+://|/[a-z]+/)\S*(?: +&\S*)*")
 _ID = pattern(r"\[id=(.{0,2000})\]")
@@ -43,7 +45,8 @@ class Prose:
         return self._ledger.values != "all" or self.doubts
 
     def learn_error(self, summary: str, detail: str) -> None:
-        for text in [detail.partition(_AFTER_AUTHORED)[0]] if _AUTHORED.search(summary) else _COMMAND.findall(detail):
+        quoted = (_EVALUATED if summary == TERRAGRUNT_FAILED else _COMMAND).findall(detail)
+        for text in [detail.partition(_AFTER_AUTHORED)[0]] if _AUTHORED.search(summary) else quoted:
             self.learn_template(text)
 
     def learn_log(self, text: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ghapp.model.components import WHOLE_UNIT, Protection
+from ghapp.model.components import WHOLE_UNIT, Protection, Use
 from ghapp.repo.git.tree import parent
 from ghapp.repo.hcl import facts as hcl
 from ghapp.repo.hcl.values import REPOSITORY, UNKNOWN, Value, matcher, text
@@ -139,10 +139,27 @@ class Configuration:
         )
 
     @cached_property
+    def _read(self) -> list[Evaluation]:
+        return [each for each in self.reads.configurations.values() if each.directory != self.directory]
+
+    @cached_property
+    def uses(self) -> tuple[Use, ...]:
+        if self.own is None:
+            return (Use(None, None, is_conditional=True),)
+        lines = (line for each in (*self._read, *self.layers) for line in each.file.code.splitlines())
+        found = (
+            Use(use["name"] or use["key"], use["output"] or use["quoted"], " ? " in line or line.lstrip()[0] in "?:")
+            for line in lines
+            if "dependency" in line
+            for use in _USE.finditer(line)
+            if use["outputs"] != ".config_path"
+        )
+        return tuple(dict.fromkeys(found))
+
+    @cached_property
     def dependencies(self) -> list[Dependency]:
         """Those of the files that it reads count too."""
-        read = [each for each in self.reads.configurations.values() if each.directory != self.directory]
-        uses = _uses("\n".join(each.file.code for each in (*read, *self.layers)))
+        read = self._read
         blocks: dict[tuple[str, str], dict[str, list[str]]] = {}
         found = []
         for layer in (*read, *self.layers):
@@ -155,7 +172,7 @@ class Configuration:
                 listed = map(text, paths if isinstance(paths, list) and layer not in read else ())
                 found += [Dependency(path, (), False) for each in listed for path in _unit(layer.directory, each)]
         for (directory, name), settings in blocks.items():
-            used = uses.get(name, set()) | uses.get("", set())
+            used = {each.output for each in self.uses if each.block in (name, None)}
             outputs = None if None in used else tuple(sorted(filter(None, used)))
             written = settings.get("config_path", ()) if settings.get("enabled") != ["false"] else ()
             is_read = settings.get("skip_outputs") != ["true"]
@@ -170,12 +187,3 @@ def excludes(actions: Iterable[str], verb: str) -> bool:
 def _unit(directory: str, written: str) -> Iterator[str]:
     if (path := located(directory, written)) and path != UNKNOWN:
         yield parent(path) if path.endswith(UNIT_FILES) else path
-
-
-def _uses(code: str) -> dict[str, set[str | None]]:
-    """By the name of each dependency, or "" for all of them. None stands for every output."""
-    found: dict[str, set[str | None]] = {}
-    for use in _USE.finditer(code):
-        if use["outputs"] != ".config_path":
-            found.setdefault(use["name"] or use["key"] or "", set()).add(use["output"] or use["quoted"])
-    return found

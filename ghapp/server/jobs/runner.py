@@ -208,6 +208,7 @@ class Runner:
         github, store = self._github(site), SqlStore(self._database, site.id, wake)
         clone = settings.data_dir / "clones" / str(site.id)
         workspace = Workspace(
+            repository=github.name,
             clone=clone,
             fetch=partial(fetch, github, clone),
             origin=github.origin,
