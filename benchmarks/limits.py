@@ -2,7 +2,7 @@
 
 As in benchmarks.push, the App is timed from a signed webhook to the finished comment, with warm caches, against the
 baseline's engine commands: for one very wide AWS root, for roots whose providers are too small for the relay, and for
-ten times the roots. `/apply`, which plans afresh with the plain engine, is timed against `terraform apply` of a stored
+ten times the roots. `/apply`, which plans afresh, is timed against `terraform apply` of a stored
 plan in a directory that is already initialised. Each figure is a single run, and only linear growth is required.
 """
 
@@ -13,7 +13,7 @@ import click
 
 from benchmarks.rig import app, programs
 from benchmarks.rig.estate import Estate, cloud, roots_in, services
-from benchmarks.rig.figures import conclude, require, table
+from benchmarks.rig.figures import conclude, table
 from benchmarks.rig.isolation import scratch
 from ghapp.demo.deployment import Deployment
 from ghapp.demo.standin import Repository
@@ -72,22 +72,13 @@ def baseline(estate: Estate, roots: int) -> float:
 def applied_by_comment(door: Deployment, estate: Estate) -> float:
     pull = app.opening(repository_of(door, estate, 1), estate.revision(2))
     app.planned(door, pull, estate.counts(1), relayed=1)
-    pull.approve()
-    door.settle()
-    door.hub.deliveries.hold()
-    pull.comment("author", "/apply")
-    seconds = app.answered(pull, lambda: any(each.body.startswith("<!-- planpost:reply") for each in pull.comments))
-    require(f"Applied: {estate.counts(1).update} updated" in app.headline(pull), app.comment(pull))
-    door.settle()
-    return seconds
+    return app.applied(door, pull, estate.counts(1))
 
 
 def applied_from_file(estate: Estate) -> float:
     roots = checkout(estate, 1, revision=3)
     programs.baseline(roots, estate.counts(1))
-    seconds, printed = programs.terraform(roots, "apply -input=false default.tfplan")
-    require(f"0 added, {estate.counts(1).update} changed" in printed, printed)
-    return seconds
+    return programs.stored_plan_applied(roots, estate.counts(1))
 
 
 @click.command(help=__doc__)

@@ -79,5 +79,17 @@ def planned(door: Deployment, pull: Pull, expected: Counts, *, relayed: int) -> 
     return seconds
 
 
+def applied(door: Deployment, pull: Pull, expected: Counts) -> float:
+    """Approves a planned pull request, and gives the seconds from `/apply` to its reply."""
+    pull.approve()
+    door.settle()
+    door.hub.deliveries.hold()
+    pull.comment("author", "/apply")
+    seconds = answered(pull, lambda: any(each.body.startswith("<!-- planpost:reply") for each in pull.comments))
+    require(f"Applied: {expected.update} updated" in headline(pull), comment(pull))
+    door.settle()
+    return seconds
+
+
 def _relay_count(door: Deployment, outcome: str) -> float:
     return door.metric(f'planpost_relay_total{{outcome="{outcome}"}}') or 0

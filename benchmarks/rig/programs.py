@@ -36,14 +36,14 @@ def run(command: Sequence[str], directory: Path, **variables: str) -> str:
     return done.stdout
 
 
-def terraform(roots: Sequence[Path], *commands: str) -> tuple[float, str]:
-    """Seconds for these commands in every root, one root a core, and all that they printed, without colour."""
+def terraform(roots: Sequence[Path], *commands: str, at_once: int = CORES) -> tuple[float, str]:
+    """Seconds for these commands in every root, and all that they printed, without colour."""
 
     def work(root: Path) -> str:
         return "".join(run(["terraform", *command.split()], root) for command in commands)
 
     began = time.perf_counter()
-    with ThreadPoolExecutor(CORES) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         printed = "".join(pool.map(work, roots))
     return time.perf_counter() - began, re.sub(r"\x1b\[\d+m", "", printed)
 
@@ -53,9 +53,16 @@ def printed_counts(text: str) -> Counts:
     return Counts(sum(int(add) for add, _ in plans), sum(int(change) for _, change in plans))
 
 
-def baseline(roots: Sequence[Path], expected: Counts) -> float:
-    seconds, printed = terraform(roots, *BASELINE)
+def baseline(roots: Sequence[Path], expected: Counts, at_once: int = CORES) -> float:
+    seconds, printed = terraform(roots, *BASELINE, at_once=at_once)
     require(printed_counts(printed) == expected, f"the engine planned {printed_counts(printed)}, not {expected}")
+    return seconds
+
+
+def stored_plan_applied(roots: Sequence[Path], expected: Counts) -> float:
+    """After `baseline`."""
+    seconds, printed = terraform(roots, "apply -input=false default.tfplan")
+    require(f"0 added, {expected.update} changed" in printed, printed)
     return seconds
 
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ghapp.engine import events
+from ghapp.engine import events, reads
 from ghapp.engine.backends import state
 from ghapp.engine.events import EngineError, RawDiagnostic
 from ghapp.engine.files import read_regular
+from ghapp.engine.processes import capacity
 from ghapp.engine.processes.environment import whole_number
 from ghapp.engine.processes.limits import Limit
 from ghapp.engine.processes.runner import Runner
@@ -51,11 +52,30 @@ class PlanRun:
             self.timings[phase] = self.timings.get(phase, 0) + time.monotonic() - started
 
 
-def plan_plainly(run: PlanRun, workdir: Workdir, arguments: Sequence[str]) -> None:
+def plan_within_budget(
+    run: PlanRun, workdir: Workdir, arguments: Sequence[str], clean: Runner | None, parallelism: int | None
+) -> None:
+    """With `clean`, through the relay. A unit's own `-parallelism` comes later on the command line, and so wins."""
+
+    def plan(width: int) -> None:
+        given = (f"-parallelism={width}", *arguments)
+        _plan_through_relay(run, workdir, given, clean) if clean else _plan_plainly(run, workdir, given)
+
+    if parallelism:
+        plan(parallelism)
+        return
+    with reads.budget.share(capacity.expected_plans()) as width:
+        plan(width)
+        if width > reads.FEWEST and reads.is_throttled(run.diagnostics):
+            reads.budget.back_off()
+            plan(reads.FEWEST)
+
+
+def _plan_plainly(run: PlanRun, workdir: Workdir, arguments: Sequence[str]) -> None:
     _plan(run, workdir, *workdir.place(), arguments)
 
 
-def plan_through_relay(run: PlanRun, workdir: Workdir, arguments: Sequence[str], clean: Runner) -> None:
+def _plan_through_relay(run: PlanRun, workdir: Workdir, arguments: Sequence[str], clean: Runner) -> None:
     """`clean` is closed to the checkout. Whatever goes wrong with the relay, the plain engine has the last word."""
     if large := _large(workdir):
         try:
@@ -68,7 +88,7 @@ def plan_through_relay(run: PlanRun, workdir: Workdir, arguments: Sequence[str],
         if not fault:
             return
         _log.info("The schema relay failed, so the plain engine plans again: %s", fault)
-    plan_plainly(run, workdir, arguments)
+    _plan_plainly(run, workdir, arguments)
 
 
 def _large(workdir: Workdir) -> list[Package]:
@@ -131,7 +151,7 @@ def _plan(run: PlanRun, workdir: Workdir, runner: Runner, directory: Path, argum
     file = workdir.plan_file
     file.unlink(missing_ok=True)  # a plan that fails early leaves an older file in place
     given = (*workdir.given.options, *workdir.given.variables)
-    options = (*given, "-json", "-input=false", "-lock=false", f"-out={file}", *arguments)
+    options = (*arguments, *given, "-json", "-input=false", "-lock=false", f"-out={file}")
     with run.timing("plan"):
         planned = runner.run(directory, "plan", *options, stream=True)
     run.ok, run.json, run.diagnostics = planned.ok, None, planned.diagnostics

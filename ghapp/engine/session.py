@@ -21,7 +21,7 @@ from ghapp.engine.downloads import GitAccess
 from ghapp.engine.drivers.driver import Driver, Invocation, Outcome, PlainRoot, Verb, Work
 from ghapp.engine.events import EngineError, Event, RawDiagnostic
 from ghapp.engine.install import Engine, Program
-from ghapp.engine.planning import PlanRun, plan_plainly, plan_through_relay
+from ghapp.engine.planning import PlanRun, plan_within_budget
 from ghapp.engine.processes import process
 from ghapp.engine.processes.environment import unsteered, whole_number
 from ghapp.engine.processes.process import Finished
@@ -84,6 +84,7 @@ class Session:
         *,
         preview: bool,
         timeout: float,
+        parallelism: int | None = None,
         variables: Mapping[str, str] = {},
         sandbox: Sandbox | None = None,
         downloads: GitAccess = _NO_ACCESS,
@@ -103,7 +104,7 @@ class Session:
         self.root = (checkout / component.path).resolve()
         self._terragrunt, self._disposable, self._on_given = terragrunt, disposable, on_given
         self._variables, self._downloads = unsteered(variables), downloads
-        self._pinned, self._backend = providers or {}, backend
+        self._pinned, self._backend, self._parallelism = providers or {}, backend, parallelism
         self._code, self._assumptions, self._readers = code, assumptions, readers
         self._config = cliconfig.read(engine.name, environment)
         self._operator = Runner(
@@ -214,8 +215,7 @@ class Session:
     ) -> PlanRun:
         """Plans without locking. The engine's errors are returned, not raised.
 
-        `relay` is heeded only in a preview. `unprotect` plans as if nothing had `prevent_destroy`, and that plan
-        cannot be applied.
+        `unprotect` plans as if nothing had `prevent_destroy`, and that plan cannot be applied.
         """
         run, self._appliable = PlanRun(), None
         arguments = [*(["-destroy"] if destroy else []), *(f"-replace={address}" for address in replace)]
@@ -225,10 +225,8 @@ class Session:
             with run.timing("init"):
                 used.append(workdir := self._for_plan(run, destroy, unprotect))
                 workdir.take_up(given)
-            if relay and self._preview:
-                plan_through_relay(run, workdir, arguments, self._operator.plus(self._variables))
-            else:
-                plan_plainly(run, workdir, arguments)
+            clean = self._operator.plus(self._variables) if relay else None
+            plan_within_budget(run, workdir, arguments, clean, self._parallelism)
             return Outcome(events.errors(run.diagnostics), workdir.plan_file if run.ok else None)
 
         used: list[Workdir] = []
@@ -294,7 +292,8 @@ class Session:
         # Ephemeral variables, and those that decrypt the plan, are not in it. Older engines refuse to get them again.
         variables = workdir.given.variables if runner.engine.since(opentofu="1.11", terraform="1.10") else ()
         lock_wait = f"-lock-timeout={whole_number('PLANPOST_LOCK_WAIT_SECONDS', LOCK_WAIT_SECONDS)}s"
-        arguments = ("apply", "-json", "-input=false", lock_wait, *workdir.given.options, *variables)
+        width = [f"-parallelism={self._parallelism}"] if self._parallelism else []
+        arguments = ("apply", "-json", "-input=false", lock_wait, *width, *workdir.given.options, *variables)
         with rescue.room_for_errored_state(workdir.root):
             self._keep = True
             try:

@@ -65,8 +65,9 @@ class Attempt:
         target, pinned = self.target, None if elsewhere else self.target.pinned
         component, tree = (elsewhere[0].component, elsewhere[0].tree) if elsewhere else (target.component, target.tree)
         checkout, scratch = (elsewhere[1] if elsewhere else target.checkout).resolve(), self.run.scratch
+        timeout = target.guards.preview_timeout if preview else target.guards.timeout
         if tree:
-            limits = {"timeout": target.guards.timeout, "cancel": self.run.cancel}
+            limits = {"timeout": timeout, "cancel": self.run.cancel}
             launch = Launch(environment=target.environment, sandbox=target.sandbox, spool=scratch, **limits)  # type: ignore[arg-type]
             scratch.mkdir(parents=True, exist_ok=True)
             self.run.contents.complete(checkout, tree, component.inputs, target.downloads, launch)
@@ -80,7 +81,8 @@ class Attempt:
             scratch,
             target.environment,
             preview=preview,
-            timeout=target.guards.timeout,
+            timeout=timeout,
+            parallelism=target.guards.parallelism,
             variables=self._variables,
             sandbox=target.sandbox,
             downloads=target.downloads,

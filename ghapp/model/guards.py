@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from ghapp.model.settings import Hooks, Limits, Values, Wait
 
+APPLY_SECONDS, PREVIEW_SECONDS = 12 * 3600, 3600  # where no `timeout` is set
+
 
 class Guards(Struct, frozen=True, kw_only=True):
     approvals: int = 1
@@ -20,4 +22,6 @@ class Guards(Struct, frozen=True, kw_only=True):
     env: dict[str, str] = {}
     hooks: Hooks = Hooks()
     wait: tuple[Wait, ...] = ()
-    timeout: int = 12 * 3600  # seconds, for each engine run
+    timeout: int = APPLY_SECONDS  # for each engine run
+    preview_timeout: int = PREVIEW_SECONDS
+    parallelism: int | None = None  # None leaves a plan's to Planpost, and an apply's to the engine

@@ -8,6 +8,7 @@ EngineName = Literal["opentofu", "terraform"]
 Tool = Literal["opentofu", "terraform", "terragrunt"]
 Values = Literal["committed", "public", "private", "all"]  # each shows more than the one before
 Count = Annotated[int, Meta(ge=0)]
+Parallelism = Annotated[int, Meta(ge=1, le=256)]
 Duration = Annotated[str, Meta(pattern=r"^[1-9][0-9]*[smhd]$", description="Such as 90s, 10m, 6h or 1d.")]
 Execution = Annotated[Literal["local"], Meta(description="Says that HCP Terraform only stores the state.")]
 Version = Annotated[
@@ -125,6 +126,7 @@ class Entry(Section, frozen=True, kw_only=True):
     destroy: bool = True
     heal: bool = False
     timeout: Duration | None = None
+    parallelism: Parallelism | None = None
     apply: ApplyOverride = ApplyOverride()
     protect: tuple[str, ...] = ()
     limits: Limits = Limits()
@@ -147,7 +149,8 @@ class Config(Section, frozen=True):
     limits: Limits = Limits()
     values: Values | None = None
     volatile: tuple[str, ...] = ()
-    timeout: Duration = "12h"
+    timeout: Duration | None = None
+    parallelism: Parallelism | None = None
     env: dict[str, str] = {}
     hooks: Hooks = Hooks()
     apply: Apply | None = None

@@ -10,7 +10,7 @@ from ghapp.model.components import Component
 from ghapp.model.entries import admits, filled, is_for_some_environments, makes_environments, only_adds, workspace_of
 from ghapp.model.globs import path_matches
 from ghapp.model.graph import stage_of
-from ghapp.model.guards import Guards
+from ghapp.model.guards import APPLY_SECONDS, PREVIEW_SECONDS, Guards
 from ghapp.model.settings import Apply, ApplyOverride, Config, Entry, Hooks, Limits, seconds
 
 T = TypeVar("T", bound=Struct)
@@ -33,6 +33,7 @@ def guards_for(config: Config, component: Component, aliases: Iterable[Component
     apply = config.apply or Apply()
     overrides = [entry.apply for entry in entries]
     teams = (apply.teams if override.teams is None else override.teams for override in overrides)
+    timeouts = [entry.timeout or config.timeout for entry in own]
     layers: list[Config | Entry] = [config, *entries]
     return Guards(
         approvals=max(apply.approvals if each.approvals is None else each.approvals for each in overrides),
@@ -53,7 +54,9 @@ def guards_for(config: Config, component: Component, aliases: Iterable[Component
             after_apply=tuple(hook for layer in layers for hook in layer.hooks.after_apply),
         ),
         wait=tuple(wait for entry in entries for wait in entry.wait),
-        timeout=max(seconds(entry.timeout or config.timeout) for entry in own),
+        timeout=max(seconds(each) if each else APPLY_SECONDS for each in timeouts),
+        preview_timeout=max(seconds(each) if each else PREVIEW_SECONDS for each in timeouts),
+        parallelism=min(filter(None, (entry.parallelism or config.parallelism for entry in own)), default=None),
     )
 
 
@@ -87,7 +90,7 @@ def _sharing(entries: list[Entry]) -> list[Entry]:
 
     return [
         replace(
-            completed(entry, entries, "values", "timeout"),
+            completed(entry, entries, "values", "timeout", "parallelism"),
             apply=completed(entry.apply, [each.apply for each in entries], *ApplyOverride.__struct_fields__),
             limits=completed(entry.limits, [each.limits for each in entries], *Limits.__struct_fields__),
             heal=any(each.heal for each in entries),
@@ -137,7 +140,7 @@ def guards_differ(one: Config, other: Config) -> bool:
 
 def _only_guards(config: Config) -> object:
     def guarding(layer: Config | Entry, *more: str) -> list[object]:
-        names = ("protect", "limits", "volatile", "timeout", "hooks", "apply", *more)
+        names = ("protect", "limits", "volatile", "timeout", "parallelism", "hooks", "apply", *more)
         return [_without_inputs(layer.env), *(getattr(layer, name) for name in names)]
 
     own = ("enabled", "destroy", "heal", "wait", "values")

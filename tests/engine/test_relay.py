@@ -243,3 +243,15 @@ def test_cancelled_plan_ends_its_providers(tofu):
     with pytest.raises(Cancelled):
         tofu.plan(relay=True, cancel=cancel)
     eventually(lambda: not providers_running() and not running(int(pid.read_text())))
+
+
+def test_plain_engine_applies_a_relayed_plan(bench):
+    bench.write(PET + 'resource "random_id" "gone" { byte_length = 4 }')
+    bench.apply()
+    bench.write(PET + 'resource "random_integer" "b" {\n min = 1\n max = 9\n}')
+    with bench.session(preview=False) as session:
+        planned = session.plan(relay=True)
+        assert planned.relay == "used"
+        assert not providers_running()
+        assert session.apply(planned).ok
+    assert actions(bench.plan()) == {"random_pet.a": "no-op", "random_integer.b": "no-op"}

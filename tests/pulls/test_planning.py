@@ -1,12 +1,13 @@
 import base64
 import json
+import os
 
 import psutil
 import pytest
 import requests
 
 from ghapp.github.publisher import MARKER
-from tests.support.world import World, conclusion, data, replies, summaries, summary
+from tests.support.world import World, conclusion, data, replies, requiring, summaries, summary
 
 
 def plans(world):
@@ -332,3 +333,20 @@ def test_unread_file_is_not_a_quiet_green(either):
     assert (entry in summary(pull), conclusion(pull, "plan")) == (True, "failure")
     world.push(pull, {"planpost.yml": f"engine: opentofu\napply: {{}}\ncomponents:\n  {entry}\n"})
     assert ("No component reads" in summary(pull), conclusion(pull, "plan")) == (False, "success")
+
+
+def test_hung_plans_starve_nobody(world):
+    other, count = World(world.door), os.cpu_count() + 2
+    wait = f"for i in $(seq 240); do [ -e {world.states}/resume ] && break; sleep 0.5; done; echo {{}}"
+    hanging = requiring("external") + f'data "external" "hung" {{\n  program = ["sh", "-c", "{wait}"]\n}}\n'
+    world.start()
+    other.start()
+    files = {path: text for number in range(count) for path, text in world.root(f"r{number}", hanging).items()}
+    hung = world.repo.open_pull("hung", files)
+    try:
+        world.hub.wait_for(lambda: summaries(hung))
+        quick = other.repo.open_pull("quick", other.root("app", 'resource "terraform_data" "a" {}'))
+        assert world.hub.wait_for(lambda: conclusion(quick, "plan")) == "success"
+        assert conclusion(hung, "plan") is None
+    finally:
+        world.resume()

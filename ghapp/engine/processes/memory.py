@@ -22,6 +22,22 @@ def total() -> int:
     return memory
 
 
+def available() -> int:
+    """Zero where there is no /proc."""
+    free = _figure("/proc/meminfo", "MemAvailable:") << 10
+    in_container = _figure("/sys/fs/cgroup/memory.stat", "anon") + _figure(
+        "/sys/fs/cgroup/memory/memory.stat", "total_rss"
+    )
+    return min(free, total() - in_container)
+
+
+def _figure(file: str, name: str) -> int:
+    with suppress(OSError, ValueError):
+        words = Path(file).read_text().split()
+        return int(words[words.index(name) + 1])
+    return 0
+
+
 def used_by(sessions: Iterable[int]) -> int:
     """Without mapped files, such as a provider's program, which the kernel can drop. Zero where there is no /proc."""
     members, pages = _members(), 0
