@@ -4,12 +4,14 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from ghapp.engine.cache import Entry, cache_directory, key, remove
+from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
 from ghapp.model.settings import EngineName, Tool
 from ghapp.model.versions import is_older, nearest, release, satisfies, terms
@@ -61,7 +63,7 @@ def find_engine(name: EngineName | None, versions: Sequence[str], announce: Call
 
 def find(name: Tool, versions: Sequence[str], announce: Callable[[str], None]) -> Program:
     """The first on PATH that satisfies every constraint, else the newest installed one, else a new install."""
-    if refusal := too_old(name, versions):
+    if refusal := _too_old(name, versions):
         raise PlanpostError(refusal)
 
     def suits(program: Program) -> bool:
@@ -73,7 +75,14 @@ def find(name: Tool, versions: Sequence[str], announce: Callable[[str], None]) -
     return next(filter(_keep, newest), None) or _install(name, versions, announce)
 
 
-def too_old(name: Tool, versions: Sequence[str]) -> str | None:
+def old_pins(component: Component) -> Iterator[str]:
+    """Why it cannot be run. Where no engine is named, either may run it, and Terraform goes further back."""
+    with suppress(PlanpostError):  # a constraint that cannot be read is for the plan to report
+        engine = _too_old(component.engine or "terraform", component.versions)
+        yield from filter(None, (engine, _too_old("terragrunt", component.unit.versions if component.unit else ())))
+
+
+def _too_old(name: Tool, versions: Sequence[str]) -> str | None:
     """Why no version that Planpost can run will do, if so."""
     if not any(is_older(terms(constraint), OLDEST[name]) for constraint in versions):
         return None

@@ -11,6 +11,7 @@ from werkzeug.serving import make_server
 from ghapp.cli import main
 from ghapp.demo.standin.access import pem
 from ghapp.server.settings import load_settings
+from ghapp.server.setup import tools
 from ghapp.server.startup import prepare
 from tests.support.postgres import Postgres
 
@@ -28,8 +29,9 @@ def receiver():
 
 
 @pytest.fixture
-def doctor(hub, repo, receiver, settings_path):
+def doctor(hub, repo, receiver, settings_path, monkeypatch):
     """Runs `planpost doctor` on a healthy installation, with some settings changed. Gives what is not ok, by topic."""
+    monkeypatch.setattr(tools, "_TOOLS", {})  # this machine's own may be in any state
     url = f"http://127.0.0.1:{receiver.port}"
     hub.webhook_url = f"{url}/webhook"
     hub.ping()
@@ -76,7 +78,7 @@ def only(found, topic):
 
 def test_healthy_installation_passes_and_is_left_alone(hub, doctor, tmp_path):
     assert doctor() == {}
-    topics = "Settings Key Permissions Events Installations Webhook Deliveries Database Sandbox Git Engines"
+    topics = "Settings Key Permissions Events Installations Webhook Deliveries Database Sandbox Tools Git Engines"
     assert re.findall(r"^ok +(\w+)", doctor.output, re.M) == topics.split()
     assert re.search(r"OpenTofu 1\.11\.5.*Terraform 1\.15\.5", doctor.output)
     assert hub.content_requests == []

@@ -1,22 +1,17 @@
 """`planpost affected`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import click
 
 from ghapp.cli.printing import format_option
 from ghapp.cli.selection import Selection, select, selection_options
-from ghapp.engine.install import OLDEST, TITLES
-from ghapp.model.components import Affected, Component
+from ghapp.engine.install import old_pins
+from ghapp.model.components import Affected
 from ghapp.model.entries import ANY_ENVIRONMENT
-from ghapp.model.errors import PlanpostError
 from ghapp.model.notice import Notice, notice
 from ghapp.model.report import COMMENT_BYTES
-from ghapp.model.settings import Tool
-from ghapp.model.versions import is_older, terms
 from ghapp.render.escaping import printable
 from ghapp.repo.discovery.unmatched import unmatched
 
@@ -61,7 +56,6 @@ def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
     # Only the base knows who reads the state of one that is deleted.
     knowing = selection.base if affected.deleted and selection.base else selection.head
     name = (affected.before if affected.deleted and affected.before else component).name
-    problem = component.problem or next(_too_old(component), None)
     return {
         "name": component.name,
         "path": component.path,
@@ -72,18 +66,8 @@ def _row(affected: Affected, selection: Selection) -> dict[str, Any]:
         "engine": component.engine,
         "depends_on": component.depends_on,
         "downstream": (*knowing.dependants(name), *(each.name for each in knowing.earlier_readers(name))),
-        "error": _worded(problem) if problem else None,
+        "error": _worded(component.problem) if component.problem else next(old_pins(component), None),
     }
-
-
-def _too_old(component: Component) -> Iterator[Notice]:
-    """Where no engine is named, either may run it, and Terraform goes further back."""
-    pins: dict[Tool, tuple[str, ...]] = {component.engine or "terraform": component.versions}
-    pins["terragrunt"] = component.unit.versions if component.unit else ()
-    for tool, versions in pins.items():
-        with suppress(PlanpostError):  # a constraint that cannot be read is for the plan to report
-            if any(is_older(terms(each), OLDEST[tool]) for each in versions):
-                yield notice("repo.too_old", tool=TITLES[tool], versions=list(versions), oldest=OLDEST[tool])
 
 
 def _text(rows: list[dict[str, Any]]) -> str:

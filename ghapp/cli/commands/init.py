@@ -8,7 +8,7 @@ import click
 
 from ghapp.cli.config_file import atlantis_file, convert_atlantis, output_options, save
 from ghapp.cli.selection import repository_root
-from ghapp.engine.install import too_old
+from ghapp.engine.install import old_pins
 from ghapp.model.components import Component
 from ghapp.model.errors import PlanpostError
 from ghapp.render.escaping import printable
@@ -33,7 +33,7 @@ def command(output: Path | None, force: bool) -> None:
     found, problems = outcome(draft, tree)
     if not (found.components or found.disabled):
         raise PlanpostError(f"No root module or Terragrunt unit was found in {root}, so nothing was written.")
-    problems += grouped(_old_pins(found.components))
+    problems += grouped((each.name, refusal) for each in found.components for refusal in old_pins(each))
     written = save(draft.text, output, root, force)
     lines = [
         f"{len(found.components)} component(s){f', from {atlantis.name}' if atlantis else ''}:",
@@ -59,14 +59,6 @@ def _listed(components: Sequence[Component]) -> Iterator[str]:
             [] if stem == each.name else ["each workspace in its backend" if each.is_undivided else each.environment]
         )
     return (f"  {stem}{': ' if labels else ''}{', '.join(labels)}" for stem, labels in roots.items())
-
-
-def _old_pins(components: Sequence[Component]) -> Iterator[tuple[str, str]]:
-    for each in components:
-        # With no engine named, only what is too old for both counts, and Terraform's oldest is the lower.
-        engine = too_old(each.engine or "terraform", each.versions)
-        terragrunt = too_old("terragrunt", each.unit.versions) if each.unit else None
-        yield from ((each.name, refusal) for refusal in (engine, terragrunt) if refusal)
 
 
 def _asked(question: Question, most: int) -> Iterator[str]:
