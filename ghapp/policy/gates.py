@@ -192,10 +192,14 @@ def state_is_its_own(conditions: Conditions, candidate: Candidate) -> Notice | N
     plan, fresh = candidate.plan, candidate.latest_plan
     if candidate.sharers:
         return notice("repo.shared_state", others=list(candidate.sharers[:12]))
-    has_moved = plan.new and plan.location and candidate.last_location not in ("", plan.location)
-    if has_moved or (plan.location and plan.location != fresh.location):
-        return notice("gates.other_state", since_plan=not has_moved)
-    return None
+    if plan.location and plan.location != fresh.location:
+        return notice("gates.other_state", since_plan=True)
+    return state_left_behind(plan, candidate.last_location)
+
+
+def state_left_behind(plan: ComponentReport, last_location: str) -> Notice | None:
+    has_moved = plan.new and plan.location and last_location not in ("", plan.location)
+    return notice("gates.other_state", since_plan=False) if has_moved else None
 
 
 def code_is_current(conditions: Conditions, candidate: Candidate) -> Notice | None:

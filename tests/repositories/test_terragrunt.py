@@ -324,3 +324,12 @@ def test_deleted_units_that_were_never_applied_come_to_an_end(stack):
     statuses = repo.json("plan", "--base", "HEAD", code=1).statuses
     assert statuses["live/a"] == "unchanged"
     assert statuses["live/b"] != "planning"
+
+
+def test_unit_that_turns_out_to_have_lost_its_state_fails_its_plan(world):
+    key = root(world.states).replace("${basename(path_relative_to_include())}", '${run_cmd("cat", "key")}')
+    world.start(files={"root.hcl": key, "modules/thing/main.tf": THING})
+    world.merge(world.approved({"live/a/terragrunt.hcl": unit(), "live/a/key": "old"}))
+    pull = world.open({"live/a/key": "new"})
+    assert conclusion(pull, "plan") == "failure"
+    assert "now gives it an empty state" in summary(pull)

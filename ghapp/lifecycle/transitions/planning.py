@@ -27,6 +27,7 @@ from ghapp.lifecycle.transitions.change import Change
 from ghapp.lifecycle.transitions.waiting import as_waiting
 from ghapp.model.report import ComponentReport
 from ghapp.plan.comparison.difference import between
+from ghapp.policy.gates import state_left_behind
 
 RECENT_SECONDS = 3600  # after this long a new push plans again, since the real resources may have drifted
 FIRST_RETRY = 60  # seconds until the default branch's failed plan is made again; it doubles each time
@@ -173,6 +174,11 @@ def planned(change: Change, report: ComponentReport, lacks: Iterable[Lack], basi
     """The state that a plan stands for, whether it is a preview or an apply's fresh plan."""
     if report.status == "waiting":
         return Waiting(report, basis)
+    record = change.facts.records.get(change.rows[report.name].state_id)
+    if record and (moved := state_left_behind(report, record.location)):
+        return PlanFailed(
+            replace(report, status="failed", new=False, changes=None, digest=None, notices=(moved,)), basis
+        )
     if report.status != "failed":
         return Unchanged(report, basis) if report.status == "unchanged" else Planned(report, basis)
     source = change.facts.components[report.name].source
