@@ -148,8 +148,9 @@ class _Reader:
                 expected = "true or false"
                 return yaml.SafeLoader.bool_values[str(text).lower()]
             if isinstance(shape, inspect.IntType):
-                expected = "a whole number" + (", 0 or more" if shape.ge == 0 else "")
-                return msgspec.convert(text, _constrained(int, ge=shape.ge), strict=False)
+                bounds = f" from {shape.ge} to {shape.le}" if shape.le else f", {shape.ge} or more"
+                expected = "a whole number" + ("" if shape.ge is None else bounds)
+                return msgspec.convert(text, _constrained(int, ge=shape.ge, le=shape.le), strict=False)
             if isinstance(shape, inspect.LiteralType):
                 expected = " or ".join(map(str, shape.values))
                 return {each: each for each in shape.values}[str(text).lower()]

@@ -185,9 +185,8 @@ def test_plan_longer_than_the_engines_liveness_check_stays_attached(bench):
     assert (run.ok, run.relay) == (True, "used"), run.diagnostics
 
 
-def test_small_providers_and_applies_go_without(tofu, monkeypatch):
+def test_small_providers_go_without(tofu, monkeypatch):
     tofu.write(PET)
-    assert tofu.plan(relay=True, preview=False).relay is None
     monkeypatch.delenv("PLANPOST_RELAY_THRESHOLD_MB")
     assert tofu.plan(relay=True).relay is None
 

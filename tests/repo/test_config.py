@@ -75,6 +75,7 @@ def test_a_bare_apply_key_turns_applying_on_with_its_defaults(text):
         ("protect: [a]\nprotect: []", "line 2: protect: this key is also on line 1"),
         ("engine: tofu", "engine: expected opentofu or terraform, found 'tofu'"),
         ("apply: {approvals: -1}", "apply.approvals: expected a whole number, 0 or more"),
+        ("parallelism: 257", "parallelism: expected a whole number from 1 to 256"),
         ("apply: false", "apply: expected keys and values"),
         ("apply: {on_merge: sometimes}", "apply.on_merge: expected true or false"),
         ("timeout: 10", "timeout: expected a value such as 90s"),

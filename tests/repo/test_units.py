@@ -150,3 +150,12 @@ def test_unit_reads_no_more_and_no_less(look, case):
 def test_values_with_a_default_make_no_template(look):
     files = {"prod/x/terragrunt.hcl": unit('try(values.v, "d")'), "prod/y/terragrunt.hcl": unit("values.v")}
     assert set(names(look(LIVE | files).components)) - set(EVERY) == {"prod/x"}
+
+
+def test_only_a_certain_dependency_must_exist(look):
+    optional = dependency("maybe", 'enabled = get_env("ON") == "1"')
+    files = {
+        "prod/x/terragrunt.hcl": unit('"x"', optional),
+        "prod/y/terragrunt.hcl": unit('"y"', optional, dependency("gone")),
+    }
+    assert list(problems(look(LIVE | files))) == ["prod/y"]

@@ -238,6 +238,8 @@ def test_mock_is_judged_by_what_the_code_uses(stack):
     files = {
         "up": unit(),
         "disguised": unit("base64encode(dependency.up.outputs.known)", skipped),
+        "chosen": unit('true ? replace(dependency.up.outputs.known, "-", "_") : ""', skipped),
+        "unbarred": unit("dependency.up.outputs.known", dependency("up", "enabled = false", barred[1])),
         "alike": unit('"a-mock-value"', skipped),
         "conditional": unit('false ? dependency.up.outputs.known : "none"', disabled),
         "barred": unit(
@@ -248,7 +250,8 @@ def test_mock_is_judged_by_what_the_code_uses(stack):
     repo = stack(BASE | {f"live/{name}/terragrunt.hcl": code for name, code in files.items()})
     repo.apply("live/up")
     result = repo.json("plan", "--all", code=1)
-    assert {name for name, status in result.statuses.items() if status == "failed"} == {"live/disguised", "live/typo"}
+    failed = {name.removeprefix("live/") for name, status in result.statuses.items() if status == "failed"}
+    assert failed == {"disguised", "chosen", "unbarred", "typo"}
     assert "mock value of known" in error(result, "live/disguised")
     assert "Its outputs are id, known" in error(result, "live/typo")
 

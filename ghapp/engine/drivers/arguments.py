@@ -51,13 +51,14 @@ def _refuse(options: Iterable[str]) -> None:
         raise EngineError([error(f"Planpost does not pass {name} on from Terragrunt", detail)])
 
 
-def refuse_unplanned(blocks: Sequence[Mapping[str, Any]], command: str) -> None:
+def refuse_unplanned(blocks: Sequence[Mapping[str, Any]], command: str, unit: Path) -> None:
     """`blocks` are the unit's `extra_arguments`. What is applied is the plan, so `command` can add nothing to it."""
 
     def given(verb: str) -> set[tuple[str, str]]:
         found: set[tuple[str, str]] = set()
         for block in (each for each in blocks if verb in (each.get("commands") or ())):
-            files = (*(block.get("required_var_files") or ()), *(block.get("optional_var_files") or ()))
+            optional = (each for each in block.get("optional_var_files") or () if (unit / each).exists())
+            files = (*(block.get("required_var_files") or ()), *optional)
             found.update(_parsed(block.get("arguments") or ()), (("-var-file", each) for each in files))
             found.update(each for each in (block.get("env_vars") or {}).items() if each[0].startswith("TF_VAR_"))
         return found

@@ -71,11 +71,11 @@ class Dependencies:
 
     def _mocks(self, block: Mapping[str, Any], given: set[str]) -> Iterator[RawDiagnostic]:
         mocks, directory = block.get("mock_outputs"), self._meant(str(block.get("config_path")))
-        if not isinstance(mocks, dict) or "plan" not in (
-            block.get("mock_outputs_allowed_terraform_commands") or ["plan"]
-        ):
+        is_disabled = block.get("enabled") is False  # Terragrunt then gives its mocks to every command
+        is_allowed = "plan" in (block.get("mock_outputs_allowed_terraform_commands") or ["plan"])
+        if not (isinstance(mocks, dict) and (is_disabled or is_allowed)):
             return
-        if block.get("enabled") is False or block.get("skip"):
+        if is_disabled or block.get("skip"):
             reaching = (name for name, value in mocks.items() if self._reaches(block.get("name"), name, value, given))
             yield from (_mocked(directory, name) for name in reaching)
             return
@@ -152,7 +152,7 @@ def _lack(directory: str, output: str | None, present: Collection[str]) -> RawDi
 def _mocked(directory: str, output: str) -> RawDiagnostic:
     detail = (
         f"The dependency on {directory} is disabled or has skip_outputs, so the mock value of {output} would be "
-        "applied. Give the real value in `inputs`, or let the unit read its dependency."
+        "applied. Give the real value in `inputs`, make the mock empty, or let the unit read its dependency."
     )
     return error("A mock output reaches the plan", detail)
 

@@ -178,7 +178,7 @@ class Terragrunt:
         if command == "destroy" and self.prevents_destroy:
             detail = "It has prevent_destroy. To destroy it, remove that setting in an earlier pull request."
             raise EngineError([events.error("The unit cannot be destroyed", detail)])
-        arguments.refuse_unplanned(_extra_arguments(rendered), command)
+        arguments.refuse_unplanned(_extra_arguments(rendered), command, self._directory)
 
     def has_hooks(self, verb: Verb) -> bool:
         settings = self._render().get("terraform") or {}

@@ -44,19 +44,8 @@ def broken_unit(unit: Configuration, units: Units) -> Iterator[Notice]:
     yield from (notice("repo.syntax", path=layer.path) for layer in unit.layers if layer.file.damaged)
     for path in unit.missing_includes:
         yield notice("repo.missing_include", path=path.replace(f"{REPOSITORY}/", "") if path.isprintable() else None)
-    if not _has_optional_dependency(unit):
-        absent = (each.path for each in unit.dependencies if not _could_be_unit(each.path, units))
-        yield from (notice("repo.missing_dependency", path=path) for path in absent)
-
-
-def _has_optional_dependency(unit: Configuration) -> bool:
-    """Then the paths that it could name need not all exist."""
-    return any(
-        len(layer.strings(body.get("config_path", ""))) > 1
-        or layer.strings(body.get("enabled", "true")) not in (["true"], ["false"])
-        for layer in unit.layers
-        for _, body in layer.file.of("dependency")
-    )
+    absent = (each.path for each in unit.dependencies if each.is_certain and not _could_be_unit(each.path, units))
+    yield from (notice("repo.missing_dependency", path=path) for path in absent)
 
 
 def _could_be_unit(path: str, units: Units) -> bool:

@@ -23,6 +23,7 @@ class Dependency(NamedTuple):
     path: str  # of the other unit; may be partly UNKNOWN
     outputs: tuple[str, ...] | None  # those that are used. None where any may be
     is_read: bool  # False where it only gives an order
+    is_certain: bool = True  # False where a condition decides its path, or whether it is enabled
 
 
 @dataclass
@@ -148,7 +149,7 @@ class Configuration:
             return (Use(None, None, is_conditional=True),)
         lines = (line for each in (*self._read, *self.layers) for line in each.file.code.splitlines())
         found = (
-            Use(use["name"] or use["key"], use["output"] or use["quoted"], " ? " in line or line.lstrip()[0] in "?:")
+            Use(use["name"] or use["key"], use["output"] or use["quoted"], _is_bare_choice(line[: use.start()]))
             for line in lines
             if "dependency" in line
             for use in _USE.finditer(line)
@@ -176,12 +177,21 @@ class Configuration:
             outputs = None if None in used else tuple(sorted(filter(None, used)))
             written = settings.get("config_path", ()) if settings.get("enabled") != ["false"] else ()
             is_read = settings.get("skip_outputs") != ["true"]
-            found += [Dependency(path, outputs, is_read) for each in written for path in _unit(directory, each)]
+            is_certain = len(written) == 1 and settings.get("enabled", ["true"]) == ["true"]
+            paths_named = (path for each in written for path in _unit(directory, each))
+            found += [Dependency(path, outputs, is_read, is_certain) for path in paths_named]
         return found
 
 
 def excludes(actions: Iterable[str], verb: str) -> bool:
     return not {verb, "all", "all_except_output"}.isdisjoint(actions)
+
+
+def _is_bare_choice(before: str) -> bool:
+    """Whether what follows is a branch of a condition, with no function around it that could disguise its value."""
+    branch = re.search(r"(?:^|\s)\?\s|^\s*:\s", before)
+    around = re.sub(r"[\w:]+\([^()]*\)", "", before)
+    return bool(branch) and not re.search(r"(?<!try)(?<=\w)\(", around)
 
 
 def _unit(directory: str, written: str) -> Iterator[str]:
