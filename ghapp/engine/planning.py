@@ -52,17 +52,15 @@ class PlanRun:
             self.timings[phase] = self.timings.get(phase, 0) + time.monotonic() - started
 
 
-def plan_within_budget(
-    run: PlanRun, workdir: Workdir, arguments: Sequence[str], clean: Runner | None, parallelism: int | None
-) -> None:
-    """With `clean`, through the relay. A unit's own `-parallelism` comes later on the command line, and so wins."""
+def plan_within_budget(run: PlanRun, workdir: Workdir, arguments: Sequence[str], clean: Runner | None) -> None:
+    """With `clean`, through the relay."""
 
-    def plan(width: int) -> None:
-        given = (f"-parallelism={width}", *arguments)
+    def plan(*width: int) -> None:
+        given = (*(f"-parallelism={each}" for each in width), *arguments)
         _plan_through_relay(run, workdir, given, clean) if clean else _plan_plainly(run, workdir, given)
 
-    if parallelism:
-        plan(parallelism)
+    if any(each.startswith("-parallelism=") for each in workdir.given.options):
+        plan()
         return
     with reads.budget.share(capacity.expected_plans()) as width:
         plan(width)
@@ -151,7 +149,7 @@ def _plan(run: PlanRun, workdir: Workdir, runner: Runner, directory: Path, argum
     file = workdir.plan_file
     file.unlink(missing_ok=True)  # a plan that fails early leaves an older file in place
     given = (*workdir.given.options, *workdir.given.variables)
-    options = (*arguments, *given, "-json", "-input=false", "-lock=false", f"-out={file}")
+    options = (*given, "-json", "-input=false", "-lock=false", f"-out={file}", *arguments)
     with run.timing("plan"):
         planned = runner.run(directory, "plan", *options, stream=True)
     run.ok, run.json, run.diagnostics = planned.ok, None, planned.diagnostics

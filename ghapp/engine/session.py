@@ -171,7 +171,9 @@ class Session:
 
     def _drive(self, verb: Verb, work: Work) -> list[RawDiagnostic]:
         packages = self._main.packages.values() if self._main else ()
-        return self._driver.run(verb, work, [package.directory for package in packages])
+        fixed = [f"-parallelism={self._parallelism}"] if self._parallelism else []  # last, to win over a unit's own
+        read = [package.directory for package in packages]
+        return self._driver.run(verb, lambda given: work(replace(given, options=(*given.options, *fixed))), read)
 
     def _prepare(self, given: Invocation, backend: BackendSettings | None, unprotect: bool = False) -> Workdir:
         private = Path(tempfile.mkdtemp(dir=self._private / "work"))
@@ -226,7 +228,7 @@ class Session:
                 used.append(workdir := self._for_plan(run, destroy, unprotect))
                 workdir.take_up(given)
             clean = self._operator.plus(self._variables) if relay else None
-            plan_within_budget(run, workdir, arguments, clean, self._parallelism)
+            plan_within_budget(run, workdir, arguments, clean)
             return Outcome(events.errors(run.diagnostics), workdir.plan_file if run.ok else None)
 
         used: list[Workdir] = []
@@ -292,8 +294,7 @@ class Session:
         # Ephemeral variables, and those that decrypt the plan, are not in it. Older engines refuse to get them again.
         variables = workdir.given.variables if runner.engine.since(opentofu="1.11", terraform="1.10") else ()
         lock_wait = f"-lock-timeout={whole_number('PLANPOST_LOCK_WAIT_SECONDS', LOCK_WAIT_SECONDS)}s"
-        width = [f"-parallelism={self._parallelism}"] if self._parallelism else []
-        arguments = ("apply", "-json", "-input=false", lock_wait, *width, *workdir.given.options, *variables)
+        arguments = ("apply", "-json", "-input=false", lock_wait, *workdir.given.options, *variables)
         with rescue.room_for_errored_state(workdir.root):
             self._keep = True
             try:

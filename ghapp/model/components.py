@@ -52,6 +52,7 @@ class Unit(Struct, frozen=True, kw_only=True):
     versions: tuple[str, ...] = ()  # constraints on Terragrunt's
     module: str | None = None  # the directory of its root module, if that is in the repository
     source: str = ""  # the address of its root module, if that is downloaded
+    has_apply_hooks: bool = False  # or may have
     uses: tuple[Use, ...] = ()
     needs: tuple[str, ...] = ()  # the directories of the units that it is known to depend on
     stacks: tuple[str, ...] = ()  # the directories whose terragrunt.stack.hcl generate it and its upstreams

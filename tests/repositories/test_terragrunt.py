@@ -278,16 +278,20 @@ def test_what_an_apply_would_trip_on_is_found_by_the_plan(stack):
 
 
 def test_what_a_command_gives_stays_out_of_terragrunts_errors(stack, tmp_path):
-    (tmp_path / "vault").write_text("gooseberry-fool")
+    (tmp_path / "vault").write_text("gooseberry-fool-4471")
     secret = f'run_cmd("--terragrunt-quiet", "cat", "{tmp_path}/vault")'
     variable = f'extra_arguments "e" {{\n commands = ["plan"]\n env_vars = {{ WORD = {secret} }}\n}}\n'
     files = {
         "live/variable/terragrunt.hcl": unit(inside=variable + hook("before", "plan", "set -x; test $WORD = x")),
+        "live/local/terragrunt.hcl": unit(
+            '"x"', f"locals {{ s = {secret} }}", inside=hook("before", "plan", "echo bad ${local.s} >&2; exit 1")
+        ),
         "live/path/terragrunt.hcl": unit(f"file({secret})"),
         "live/argument/terragrunt.hcl": unit(inside=hook("before", "plan", "exit 1").replace('1"', f'1", {secret}')),
     }
     result = stack(BASE | files).run("plan", "--all", "--verbose", code=1)
     assert "no file exists" in result.out
+    assert "bad (hidden)\n" in result.out
     assert "gooseberry" not in result.out + result.err
 
 
@@ -336,3 +340,18 @@ def test_unit_that_turns_out_to_have_lost_its_state_fails_its_plan(world):
     pull = world.open({"live/a/key": "new"})
     assert conclusion(pull, "plan") == "failure"
     assert "now gives it an empty state" in summary(pull)
+
+
+def test_terminal_runs_a_failed_hook_again(stack):
+    repo = stack(BASE | {"live/a/terragrunt.hcl": unit(inside=hook("after", "apply", "exit 1"))})
+    for _ in range(2):
+        assert repo.json("apply", "--all", "--auto-approve", code=1).statuses == {"live/a": "failed"}
+
+
+def test_variables_for_destroy_go_to_its_plan(stack):
+    forced = extra_arguments("-var", "forced=yes").replace('"plan"', '"destroy"')
+    rule = 'validation {\n condition = var.forced == "no"\n error_message = "It arrived."\n}'
+    code = f'variable "forced" {{\n default = "no"\n {rule}\n}}\n'
+    repo = stack(BASE | {"live/a/terragrunt.hcl": unit(inside=forced), "live/a/forced.tf": code})
+    repo.apply("--all")
+    assert "It arrived" in error(repo.json("destroy", "--all", "--auto-approve", code=1), "live/a")

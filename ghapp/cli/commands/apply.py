@@ -65,5 +65,6 @@ def _with_work(sources: Sequence[Source], previews: Mapping[str, ComponentReport
             any(each.name in moving for each in (source.component, *source.upstreams))
             or source.guards.wait
             or source.guards.hooks.after_apply
+            or (source.component.unit and source.component.unit.has_apply_hooks)
         )
     ]

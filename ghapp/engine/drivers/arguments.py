@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,23 +52,26 @@ def _refuse(options: Iterable[str]) -> None:
         raise EngineError([error(f"Planpost does not pass {name} on from Terragrunt", detail)])
 
 
-def refuse_unplanned(blocks: Sequence[Mapping[str, Any]], command: str, unit: Path) -> None:
-    """`blocks` are the unit's `extra_arguments`. What is applied is the plan, so `command` can add nothing to it."""
+def unplanned(blocks: Sequence[Mapping[str, Any]], command: str, unit: Path) -> list[tuple[str, str]]:
+    """The variables that these `extra_arguments` give to `command`, and not to `plan`."""
 
-    def given(verb: str) -> set[tuple[str, str]]:
-        found: set[tuple[str, str]] = set()
+    def given(verb: str) -> Iterator[tuple[str, str]]:
         for block in (each for each in blocks if verb in (each.get("commands") or ())):
             optional = (each for each in block.get("optional_var_files") or () if (unit / each).exists())
-            files = (*(block.get("required_var_files") or ()), *optional)
-            found.update(_parsed(block.get("arguments") or ()), (("-var-file", each) for each in files))
-            found.update(each for each in (block.get("env_vars") or {}).items() if each[0].startswith("TF_VAR_"))
-        return found
+            yield from _parsed(block.get("arguments") or ())
+            yield from (("-var-file", each) for each in (*(block.get("required_var_files") or ()), *optional))
+            yield from (block.get("env_vars") or {}).items()
 
-    added = [name for name, _ in given(command) - given("plan")]
-    _refuse(added)
-    if any(name.startswith(("-var", "TF_VAR_")) for name in added):
-        detail = "Planpost applies the plan that was approved. Add plan to the commands of those extra_arguments."
-        raise EngineError([error(f"The unit sets variables for {command} that it does not set for plan", detail)])
+    planned = set(given("plan"))
+    added = [each for each in given(command) if each not in planned]
+    _refuse(name for name, _ in added)
+    return [(name, value) for name, value in added if name.startswith(("-var", "TF_VAR_"))]
+
+
+def with_variables(given: Invocation, added: Sequence[tuple[str, str]]) -> Invocation:
+    options = (f"{name}={value}" for name, value in added if name.startswith("-"))
+    environment = {name: value for name, value in added if not name.startswith("-")}
+    return replace(given, variables=(*given.variables, *options), environment={**given.environment, **environment})
 
 
 def plan_file(call: Call) -> str:

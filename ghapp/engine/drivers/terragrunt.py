@@ -150,6 +150,9 @@ class Terragrunt:
 
         def serve(call: Call) -> Outcome:
             given = self._invocation(call, destroying=verb == "plan -destroy")
+            if verb == "plan -destroy":  # Terragrunt takes it for a plan
+                added = arguments.unplanned(_extra_arguments(rendered), "destroy", self._directory)
+                given = arguments.with_variables(given, added)
             self._setting.learn({}, given.environment)
             files = (f"-var-file={self._directory / file}" for file in component.var_files)
             settings = (each if "=" in each else str(self._directory / each) for each in component.backend_config)
@@ -178,7 +181,9 @@ class Terragrunt:
         if command == "destroy" and self.prevents_destroy:
             detail = "It has prevent_destroy. To destroy it, remove that setting in an earlier pull request."
             raise EngineError([events.error("The unit cannot be destroyed", detail)])
-        arguments.refuse_unplanned(_extra_arguments(rendered), command, self._directory)
+        if command == "apply" and arguments.unplanned(_extra_arguments(rendered), command, self._directory):
+            detail = "Planpost applies the plan that was approved. Add plan to the commands of those extra_arguments."
+            raise EngineError([events.error("The unit sets variables for apply that it does not set for plan", detail)])
 
     def has_hooks(self, verb: Verb) -> bool:
         settings = self._render().get("terraform") or {}
@@ -192,7 +197,10 @@ class Terragrunt:
             self._check(self._execute(self._directory, command, None)[0])
             rendered = msgspec.json.decode(read_regular(file) or b"", type=dict[str, Any])
             file.unlink()
-            for block in _extra_arguments(rendered):  # its hooks get these before the engine is called
+            # Its hooks get these before the engine is called. A local is judged as an input is.
+            own = (rendered.get("locals") or {}).items()
+            self._setting.learn({}, {f"TF_VAR_{name}": value for name, value in own if isinstance(value, str)})
+            for block in _extra_arguments(rendered):
                 self._setting.learn({}, block.get("env_vars") or {})
             if faults := self._dependencies.faults(rendered):
                 raise EngineError(faults)

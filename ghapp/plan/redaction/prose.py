@@ -23,7 +23,7 @@ _QUOTATION = pattern(
 )
 _COMMAND = pattern(r"Error running command '(.*?)': (?:exit status|signal|exec|context)", re.DOTALL)
 # Terragrunt repeats commands and paths, into which its configuration may have put anything that it has read.
-_EVALUATED = pattern(r'(?:(?<=Failed to execute ").*(?=" in )|(?<!\S)[^\s"]*/\S+)')
+_EVALUATED = pattern(r'(?:(?<=Failed to execute ").*(?=" in )|(?<!\S)(?!\./\.terragrunt-cache)[^\s"]*/\S+)')
 _EXECUTING = pattern(r'\): Executing: \["(?:/bin/sh" "-c" ")?(.*)"\]')
 _PLACE = pattern(r"(?:\w+://|/[a-z]+/)\S*(?: +&\S*)*")
 _ID = pattern(r"\[id=(.{0,2000})\]")

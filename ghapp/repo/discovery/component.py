@@ -190,6 +190,7 @@ def _described(unit: Configuration, units: Units, root: _Root, config: Config, e
             iter(unit.modules), None if unit.sources or not unit.own else unit.files.resolve(unit.directory).path
         ),
         source="".join(_unit_downloads(unit, units)[:1]),
+        has_apply_hooks=unit.has_apply_hooks,
         uses=unit.uses,
         stacks=(origin.stack,) if origin else (),
     )

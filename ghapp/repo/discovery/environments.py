@@ -48,8 +48,9 @@ def environments(entry: Entry, path: str, tree: Tree, listed: Listed) -> tuple[s
         has = partial(_exists, tree, deciding or "")
         found = tuple(filter(has, source) if deciding and is_glob(entry.path) else source)
     else:
-        named = list(_in_file_names(entry, deciding or "", path, tree))
-        found = tuple(each for each in named if not _is_supplement(each, named, entry, path, tree))
+        found = tuple(_in_file_names(entry, deciding or "", path, tree))
+        if doubtful := next((each for each in found if _could_be_supplement(each, found, entry, path, tree)), None):
+            return notice("repo.doubtful_environment", name=doubtful, of=doubtful.rpartition(".")[0])
     if isinstance(found, Notice):
         return found
     if unfit := next((name for name in found if not _NAME.fullmatch(name)), None):
@@ -98,8 +99,8 @@ def _in_file_names(entry: Entry, pattern: str, path: str, tree: Tree) -> Iterato
                 yield environment
 
 
-def _is_supplement(name: str, names: Container[str], entry: Entry, path: str, tree: Tree) -> bool:
-    """`prod.secrets` beside `prod` is more of prod, unless it has a backend file of its own."""
+def _could_be_supplement(name: str, names: Container[str], entry: Entry, path: str, tree: Tree) -> bool:
+    """`prod.secrets` beside `prod` may be more of prod, unless it has a backend file of its own."""
     files = (_repository_path(each, path) for each in entry.backend_config if ENVIRONMENT in each and "=" not in each)
     return "." in name and name.rpartition(".")[0] in names and not any(_exists(tree, each, name) for each in files)
 

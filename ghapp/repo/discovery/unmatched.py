@@ -80,7 +80,7 @@ def _worded(selector: _Selector, found: Survey) -> Notice:
         path=selector.path,
         environment=selector.label if labels else None,
         keys=list(selector.keys),
-        nearest=next(iter(get_close_matches(wanted, known, n=1, cutoff=0)), None),
+        nearest=next(iter(get_close_matches(wanted, known, n=1, cutoff=0.5)), None),
     )
 
 

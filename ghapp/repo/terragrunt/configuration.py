@@ -139,6 +139,15 @@ class Configuration:
             rule.get("if") == "true" and isinstance(actions, list) and excludes(map(text, actions), "plan")
         )
 
+    @property
+    def has_apply_hooks(self) -> bool:
+        """Or may have."""
+        hooked = (layer for layer in self.layers if "execute" in dict(layer.file.expressions))
+        commands = (
+            layer.value(each) for layer in hooked for name, each in layer.file.expressions if name == "commands"
+        )
+        return self.own is None or any("apply" in each or UNKNOWN in each for each in commands)
+
     @cached_property
     def _read(self) -> list[Evaluation]:
         return [each for each in self.reads.configurations.values() if each.directory != self.directory]
