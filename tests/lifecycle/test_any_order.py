@@ -213,9 +213,13 @@ def test_safety_rules_hold_in_every_order_of_events(number):
     run(number, SEQUENCES)
 
 
-@pytest.mark.parametrize(
-    "gate", dict.fromkeys(gates.GATES["merge"] + sum(gates.GATES.values(), ())), ids=lambda gate: gate.__name__
-)
+# The simulation has no Terragrunt unit, whose state only a plan can tell. That gate is tested with the real program.
+SIMULATED = [
+    gate for gate in gates.GATES["merge"] + sum(gates.GATES.values(), ()) if gate is not gates.state_is_its_own
+]
+
+
+@pytest.mark.parametrize("gate", dict.fromkeys(SIMULATED), ids=lambda gate: gate.__name__)
 def test_each_missing_gate_is_noticed(gate, monkeypatch):
     for authority, listed in gates.GATES.items():
         monkeypatch.setitem(gates.GATES, authority, tuple(each for each in listed if each is not gate))

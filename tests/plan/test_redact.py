@@ -212,4 +212,5 @@ def test_diagnostic_files_count_from_the_repository_root(filename, file):
     found = from_event(
         {"severity": "error", "summary": "Bad", "range": where, "snippet": {"code": "secret"}}, "live/db"
     )
-    assert found == Diagnostic(summary="Bad", file=file, line=file and 3, end_line=file and 4)
+    summary = "Bad, in the value for var.x" if filename.startswith("<") else "Bad"
+    assert found == Diagnostic(summary=summary, file=file, line=file and 3, end_line=file and 4)
