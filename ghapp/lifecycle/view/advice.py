@@ -24,7 +24,15 @@ from ghapp.policy.gates import Conditions
 
 # These refusals say how things stand, and the comment says that afresh each time.
 _RESTATED = frozenset(
-    {"gates.held", "gates.others_held", "gates.out_of_order", "gates.behind", "commands.closed", "gates.to_be_kept"}
+    {
+        "gates.held",
+        "gates.others_held",
+        "gates.out_of_order",
+        "gates.behind",
+        "commands.closed",
+        "gates.to_be_kept",
+        "gates.destroy_not_asked",
+    }
 )
 
 
