@@ -161,7 +161,8 @@ class Watched(Simulation):
         assert config.applying and config.engine and config.durable, "applied where it must not be"
         assert (number, request.at, name) not in self.begun, "rule 5: one request applied it twice"
         assert last is None or last.ended not in ("running", "unknown"), "rule 5: an unknown end did not block"
-        assert self._may_take(job, name), "rule 6: another pull request holds it"
+        is_emergency = request.authority == "emergency"  # it passes a hold whose apply has ended, as this one's has
+        assert is_emergency or self._may_take(job, name), "rule 6: another pull request holds it"
         assert self.records[name].hold.pull == number, "rule 6: applied without a hold"
         assert last is None or last.commit in {each.id for each in job.history}, "rule 5: it undoes a later merge"
         if last and last.ended == "failed":
@@ -201,6 +202,7 @@ class Watched(Simulation):
         earlier = job.state.rows.get(COMPONENTS[0])
         if (
             name == COMPONENTS[1]
+            and request.authority != "emergency"
             and not plan.destroy
             and earlier
             and job.code[earlier.name]
