@@ -12,7 +12,7 @@ from ghapp.engine.downloads import GitAccess
 from ghapp.engine.processes.sandbox import Sandbox
 from tests.engine.bench import RESOURCE, Bench, actions
 from tests.support import tools
-from tests.support.world import PROTECTED, conclusion, data, summary
+from tests.support.world import PROTECTED, conclusion, data, requiring, summary
 
 LFS = {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"}
 
@@ -120,3 +120,18 @@ def test_ssh_key_reaches_only_the_download(tmp_path):
         assert "Host key verification failed" in " ".join(
             str(bench.plan(sandbox=sandbox, downloads=unknown_host).diagnostics).split()
         )
+
+
+def test_pointer_is_never_taken_for_the_content(world):
+    public = world.hub.create_repository(f"acme/{world.name}-modules", {"README.md": ""}, private=False)
+    reading = 'resource "terraform_data" "a" {\n  input = file("${path.module}/x.bin")\n}\n'
+    public.commit("main", LFS | {"main.tf": reading, "x.bin": pointer(public, b"content")})
+    script = requiring("external") + 'data "external" "a" {\n  program = ["sh", "read.sh"]\n}\n'
+    repository = world.start(files=LFS)
+    pull = world.open(
+        world.root("downloads", f'module "m" {{\n  source = "git::{public.url}.git"\n}}\n')
+        | world.root("runs", script)
+        | {"runs/read.sh": "cd ..; cat data/y.bin >&2 && echo {}", "data/y.bin": pointer(repository, b"content")}
+    )
+    assert "would be given a Git LFS pointer" in summary(pull)
+    assert "No such file" in summary(pull)
