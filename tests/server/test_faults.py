@@ -49,7 +49,7 @@ def test_killed_worker_apply_is_not_repeated(own_world):
     assert "interrupted" in summary(pull)
     assert conclusion(pull, "apply") == "failure"
     assert "/unlock a" in world.say(pull, "/apply", "reviewer")
-    assert list(world.door.data_dir.glob("work/*/apply-*/code-*/a/main.tf"))
+    assert list(world.door.data_dir.glob("work/*/apply-*/code-*/*/a/main.tf"))
     assert not world.state("b")
 
     # The engine outlives its worker, and finishes.
