@@ -137,7 +137,7 @@ class Fleet:
     def applying(self, root: str) -> int:
         """The worker whose engine is applying it, or the first if that is already over."""
         places = [Path(each.info["cwd"] or "") for each in psutil.process_iter(["cwd"])]
-        checkouts = f"data/work/*/apply-*/code-*/{root}"
+        checkouts = f"data/work/*/apply-*/code-*/*/{root}"
         return max(
             range(WORKERS), key=lambda number: any(each.match(f"worker-{number}/{checkouts}") for each in places)
         )
