@@ -3,10 +3,12 @@
 import os
 from itertools import product
 from random import Random
+from unittest.mock import patch
 
 import pytest
 from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from ghapp.lifecycle.pull import BRANCH
@@ -205,7 +207,9 @@ class Repository(RuleBasedStateMachine):
 
 def run(number, sequences, **options):
     chosen = settings(max_examples=sequences, stateful_step_count=STEPS, derandomize=False, **options)
-    run_state_machine_as_test(seed(number)(lambda: Repository()), settings=chosen)
+    # Hypothesis draws on the constants of whatever source is imported, so a seed alone would not fix the sequences.
+    with patch("hypothesis.internal.conjecture.providers._get_local_constants", Constants):
+        run_state_machine_as_test(seed(number)(lambda: Repository()), settings=chosen)
 
 
 @pytest.mark.parametrize("number", SEEDS)
