@@ -2,31 +2,22 @@
 
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from ghapp.engine.backends.proxy import identity
+from tests.support.server import Server
 
 
-class Storage(ThreadingHTTPServer):
+class Storage(Server):
     """Azure's is reached as through a proxy, since its address cannot be set. Nothing is passed on from here."""
 
     def __init__(self, directory):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.objects, self.writes = {}, []  # every write is refused, and noted
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self.context, certificate = identity(directory)
         (directory / "storage.pem").write_bytes(certificate)
         self.environment = {"HTTPS_PROXY": self.url, "SSL_CERT_FILE": str(directory / "storage.pem")}
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
 
     def handle_error(self, request, client_address):
         pass

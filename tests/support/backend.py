@@ -1,28 +1,21 @@
 """A state server that speaks the engines' HTTP backend protocol, and can be made to fail."""
 
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.server import Server
 
 
-class HttpBackend(ThreadingHTTPServer):
+class HttpBackend(Server):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.state = b""
         self.lock = None
         self.refuse_writes = False
         self.refused_lock = threading.Event()
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
-
     def block(self):
-        url = f"http://127.0.0.1:{self.server_port}"
-        addresses = "".join(f'    {key} = "{url}"\n' for key in ("address", "lock_address", "unlock_address"))
+        addresses = "".join(f'    {key} = "{self.url}"\n' for key in ("address", "lock_address", "unlock_address"))
         return f'terraform {{\n  backend "http" {{\n{addresses}    retry_max = 0\n  }}\n}}\n'
 
 
