@@ -67,8 +67,13 @@ class Attempt:
         checkout, scratch = (elsewhere[1] if elsewhere else target.checkout).resolve(), self.run.scratch
         timeout = target.guards.preview_timeout if preview else target.guards.timeout
         if tree:
-            limits = {"timeout": timeout, "cancel": self.run.cancel}
-            launch = Launch(environment=target.environment, sandbox=target.sandbox, spool=scratch, **limits)  # type: ignore[arg-type]
+            launch = Launch(
+                environment=target.environment,
+                sandbox=target.sandbox,
+                spool=scratch,
+                timeout=timeout,
+                cancel=self.run.cancel,
+            )
             scratch.mkdir(parents=True, exist_ok=True)
             self.run.contents.complete(checkout, tree, component.inputs, target.downloads, launch)
         name, versions = (pinned.engine, [f"= {pinned.version}"]) if pinned else (component.engine, component.versions)

@@ -62,17 +62,13 @@ def _same_states(facts: Facts, row: Row) -> list[str]:
     ]
 
 
-def _sharers(state: PullState, facts: Facts, row: Row) -> tuple[str, ...]:
+def _sharers(state: PullState, facts: Facts, row: Row, same_states: list[str]) -> tuple[str, ...]:
     """The living components that turn out to have the same state."""
-    if not location(row):
+    if not (own := location(row)):
         return ()
-    others = (
-        each for each in state.rows.values() if each is not row and location(row) in (location(each), each.state_id)
-    )
+    others = (each for each in state.rows.values() if each is not row and own in (location(each), each.state_id))
     planned = {each.state_id for each in state.rows.values()}
-    known = (
-        facts.records[each].name for each in _same_states(facts, row) if each in facts.living and each not in planned
-    )
+    known = (facts.records[each].name for each in same_states if each in facts.living and each not in planned)
     return (*(each.name for each in others if not facts.components[each.name].source.affected.deleted), *known)
 
 
@@ -152,6 +148,7 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
     hold, last, merge = (record.hold, record.last_apply, record.merge) if record else (None, None, None)
     plan = plan_to_apply(row.state) or _without_a_plan(row)
     fresh = row.state.report if isinstance(row.state, Queued) else None
+    same_states = _same_states(facts, row)
     return Candidate(
         plan=plan,
         fresh=fresh,
@@ -168,11 +165,9 @@ def candidate(state: PullState, facts: Facts, row: Row) -> Candidate:
         to_be_kept=_to_be_kept(facts, row, fresh or plan),
         dependants=dependants(state, facts, row.name),
         interrupted=hold is not None and (hold.pull, hold.stage) == (state.number, "interrupted"),
-        holder=next(
-            filter(None, (holder(state, facts, each) for each in (row.state_id, *_same_states(facts, row)))), None
-        ),
-        sharers=_sharers(state, facts, row),
-        last_location=facts.records[row.state_id].location if row.state_id in facts.records else "",
+        holder=next(filter(None, (holder(state, facts, each) for each in (row.state_id, *same_states))), None),
+        sharers=_sharers(state, facts, row, same_states),
+        last_location=record.location if record else "",
         missing_merge=None if merge in facts.contains else merge,
         failed_in=last.pull if last and not last.whole else None,
         failure_shown_at=last.shown_at if last else None,

@@ -1,5 +1,6 @@
 """Whether the machine has room for one more plan, going by what is really in use."""
 
+import math
 import os
 import time
 from collections import deque
@@ -53,7 +54,7 @@ class Headroom:
 
 
 def cores() -> int:
-    return int(-(-min(len(_own_cores()), _quota()) // 1))
+    return math.ceil(min(len(_own_cores()), _quota()))
 
 
 def _own_cores() -> set[int]:
